@@ -1,0 +1,1 @@
+"""Larkpool's command, daemons and lab."""

@@ -1,0 +1,17 @@
+"""The ``larkpool`` command."""
+
+import argparse
+import importlib
+import pkgutil
+from collections.abc import Sequence
+
+from larkpool import commands
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="larkpool", description="Plan and rehearse an HTCondor site.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
+    args = parser.parse_args(argv)
+    return int(args.run(args))
