@@ -14,6 +14,7 @@ from ansible.plugins.action import ActionBase
 
 _COLLECTION = Path(__file__).resolve().parents[2]
 _CONTROLLER_ONLY = {"lab", "commands", "cli.py"}
+_SUFFIXES = {".py", ".sh", ".lock"}
 
 
 def _sources() -> dict[str, bytes]:
@@ -24,8 +25,8 @@ def _sources() -> dict[str, bytes]:
         raise AnsibleActionFail(f"this copy of the collection lacks the daemons' source: there is no {lock}")
     paths = {
         f"larkpool/{path.relative_to(package)}": path
-        for path in (lock, *package.rglob("*.py"))
-        if path.relative_to(package).parts[0] not in _CONTROLLER_ONLY
+        for path in package.rglob("*")
+        if path.suffix in _SUFFIXES and path.relative_to(package).parts[0] not in _CONTROLLER_ONLY
     }
     for path in shared.rglob("*.py"):
         paths[f"ansible_collections/larkpool/htcondor/{path.relative_to(_COLLECTION)}"] = path

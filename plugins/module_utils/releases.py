@@ -86,6 +86,9 @@ def _flush(path: Path) -> None:
 def _fill(release: Path, bundle: bytes, python: dict[str, Any], wheelhouse: str | None, index_url: str | None) -> None:
     _run("create a virtual environment", python["path"], "-I", "-m", "venv", "--without-pip", release)
     zipfile.ZipFile(io.BytesIO(bundle)).extractall(release / "src")
+    for path in (release / "src").rglob("*"):
+        if path.is_file() and path.read_bytes().startswith(b"#!"):
+            path.chmod(0o755)
     source = ["--no-index", "--find-links", wheelhouse] if wheelhouse else []
     _run(
         f"install the daemons' dependencies from {wheelhouse or 'the package index (without one, set a wheelhouse)'}",
