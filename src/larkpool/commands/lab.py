@@ -1,0 +1,78 @@
+"""``larkpool lab``: rehearse a site in containers on this machine."""
+
+import argparse
+import functools
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from larkpool.lab import Lab
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "lab",
+        help="rehearse a site in containers on this machine",
+        description="Rehearse a site in containers on this machine. Set LARKPOOL_LAB to keep several labs apart.",
+    )
+    parser.set_defaults(run=_run)
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    up = actions.add_parser("up", help="create an inventory's hosts and converge them")
+    up.add_argument("site", nargs="?", default="demo", metavar="SITE", help="name under inventories/, or a path (demo)")
+    up.add_argument("--no-converge", dest="converge", action="store_false", help="only create the hosts")
+    up.set_defaults(action=_up)
+
+    execute = actions.add_parser("exec", help="run a command on a host", usage="%(prog)s [--user USER] HOST -- CMD...")
+    execute.add_argument("--user", default="root", help="the account to run as (root)")
+    execute.add_argument("host", metavar="HOST")
+    execute.add_argument("command", nargs="+", metavar="CMD")
+    execute.set_defaults(action=_exec)
+
+    actions.add_parser("down", help="remove the lab").set_defaults(action=_down)
+
+
+def _run(args: argparse.Namespace) -> int:
+    from larkpool.lab import Lab, LabError
+    from larkpool.lab.system import on_stop_signals
+
+    try:
+        with on_stop_signals(signal.default_int_handler):
+            args.action(Lab(progress=functools.partial(print, flush=True)), args)
+    except LabError as error:
+        print(f"larkpool lab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("larkpool lab: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _up(lab: "Lab", args: argparse.Namespace) -> None:
+    was_up = lab.state.exists()
+    try:
+        print(f"Starting the hosts of {args.site}", flush=True)
+        lab.up(args.site)
+        if args.converge:
+            print("Converging", flush=True)
+            lab.converge()
+    except KeyboardInterrupt:
+        if not was_up:
+            lab.down()
+        raise
+    print(f"Lab {lab.name} is up: {', '.join(lab.hosts)}")
+
+
+def _exec(lab: "Lab", args: argparse.Namespace) -> None:
+    argv = lab[args.host].argv(args.command, args.user)
+    # Python ignores these two, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(argv[0], argv)
+
+
+def _down(lab: "Lab", _args: argparse.Namespace) -> None:
+    lab.down()
+    print(f"Lab {lab.name} is down")

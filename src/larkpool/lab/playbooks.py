@@ -1,0 +1,123 @@
+"""Ansible, driven through ansible-runner."""
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ansible_collections.larkpool import htcondor
+
+from larkpool.lab.system import LabError, Progress, run
+
+COLLECTION = Path(next(iter(htcondor.__path__)))
+OUTCOMES = {f"runner_on_{outcome}": outcome for outcome in ("ok", "failed", "unreachable")}
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    host: str
+    task: str
+    failed: bool
+    result: dict[str, Any]
+
+
+@dataclass
+class Run:
+    rc: int = 0
+    output: str = ""
+    results: list[TaskResult] = field(default_factory=list)
+
+    @property
+    def changed(self) -> list[tuple[str, str]]:
+        """Host and name of every task that reported a change."""
+        return [(each.host, each.task) for each in self.results if each.result.get("changed")]
+
+    def result(self, host: str, task: str = "") -> dict[str, Any]:
+        """What the last task with ``task`` in its name returned on a host."""
+        for each in reversed(self.results):
+            if each.host == host and task in each.task:
+                return each.result
+        raise LabError(f"no task {task!r} ran on {host}\n{self.output}")
+
+
+def environment() -> dict[str, str]:
+    """Settings that hold wherever Larkpool is installed and whatever the working directory."""
+    defaults = {"ANSIBLE_PIPELINING": "true", "ANSIBLE_FORKS": "50", "ANSIBLE_PYTHON_INTERPRETER": "auto_silent"}
+    fixed = {
+        "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"])),
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
+        "ANSIBLE_NOCOLOR": "true",
+        # ansible-core 2.19 imports DSA support that Larkpool never uses, and cryptography 51 warns of it.
+        "PYTHONWARNINGS": "ignore:DSA is deprecated",
+    }
+    return defaults | dict(os.environ) | fixed
+
+
+def read_hostvars(inventory: Path) -> dict[str, dict[str, Any]]:
+    listing = json.loads(run(["ansible-inventory", "--inventory", inventory, "--list"], env=environment()).stdout)
+    hostvars = listing.pop("_meta")["hostvars"]
+    return {name: hostvars.get(name, {}) for group in listing.values() for name in group.get("hosts", ())}
+
+
+def execute(
+    state: Path,
+    target: Mapping[str, Any],
+    arguments: Sequence[str],
+    variables: Mapping[str, Any],
+    progress: Progress,
+) -> Run:
+    """Run a playbook or a module; ``target`` says which, in ansible-runner's words."""
+    import ansible_runner  # Slow to import, and `lab exec` doesn't need it.
+
+    # Extra variables beat any in the inventory, so rehearsing a real site's inventory never reaches the real site.
+    connection = {
+        "ansible_connection": "ssh",
+        "ansible_ssh_args": f"-F {state}/ssh_config",
+        **dict.fromkeys(("ansible_ssh_common_args", "ansible_ssh_extra_args"), ""),
+        **dict.fromkeys(("ansible_sftp_extra_args", "ansible_scp_extra_args"), ""),
+        **dict.fromkeys(("ansible_user", "ansible_ssh_user"), "root"),
+        **dict.fromkeys(("ansible_port", "ansible_ssh_port"), 22),
+    }
+    outcome = Run()
+    interrupted = threading.Event()
+
+    def record(event: dict[str, Any]) -> bool:
+        data = event.get("event_data", {})
+        if event.get("stdout"):
+            outcome.output += event["stdout"].replace("\r\n", "\n") + "\n"
+        if status := OUTCOMES.get(event["event"]):
+            failed = status != "ok" and not data.get("ignore_errors")
+            outcome.results.append(TaskResult(data["host"], data["task"], failed, data["res"]))
+            word = status if failed else "changed" if data["res"].get("changed") else "ok"
+            progress(f"  {data['host']:<10} {word:<8} {data['task']}")
+        return False
+
+    with tempfile.TemporaryDirectory(dir=state) as private:
+        # In a file, since tests pass secrets too.
+        extra = Path(private, "variables.json")
+        extra.write_text(json.dumps({**variables, **connection}))
+        thread, runner = ansible_runner.run_async(
+            private_data_dir=private,
+            project_dir=os.getcwd(),
+            cmdline=shlex.join([*arguments, f"--extra-vars=@{extra}"]),
+            envvars=environment(),
+            settings={"pexpect_timeout": 0.2},
+            suppress_env_files=True,
+            quiet=True,
+            event_handler=record,
+            cancel_callback=interrupted.is_set,
+            **target,
+        )
+        try:
+            thread.join()
+        finally:
+            interrupted.set()
+            thread.join()
+    outcome.rc = runner.rc
+    return outcome

@@ -1,0 +1,142 @@
+"""From an inventory's variables to the hosts that the lab makes."""
+
+import difflib
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from larkpool.lab.cache import IMAGES
+from larkpool.lab.system import LabError
+
+NETWORK = ipaddress.IPv4Network("10.77.0.0/24")
+GATEWAY = str(NETWORK[1])
+GATEWAY6 = "fd77::1"
+# The rest of the wire is left to jobs' addresses and to tests.
+HOST_NUMBERS = range(10, 100)
+WIRE_MTU = 9000
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+DEFAULTS: dict[str, Any] = {
+    "lab_image": "trixie",
+    "lab_mtu": 1500,
+    "lab_nics": 1,
+    "lab_memory": 2048,
+    "lab_packages": [],
+    "lab_shared_home": False,
+    "lab_iperf": False,
+}
+
+
+@dataclass(frozen=True)
+class HostSpec:
+    name: str
+    number: int
+    aliases: list[str]
+    foreign_address: str | None
+    image: str
+    mtu: int
+    nics: int
+    memory: int
+    packages: list[str]
+    shared_home: bool
+    iperf: bool
+
+    @property
+    def address(self) -> str:
+        return str(NETWORK[self.number])
+
+    @property
+    def address6(self) -> str:
+        return f"fd77::{self.number}"
+
+    @property
+    def guest(self) -> bool:
+        return IMAGES[self.image].guest
+
+    def mac(self, nic: int) -> str:
+        return f"02:77:00:00:{nic:02x}:{self.number:02x}"
+
+    def port(self, nic: int = 0) -> str:
+        """The wire's end of one of this host's links."""
+        return f"h{self.number}n{nic}"
+
+
+def _address(variables: Mapping[str, Any]) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(str(variables.get("ansible_host")))
+    except ValueError:
+        return None
+
+
+def _numbers(hostvars: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
+    """Each host's place on the wire: the one that its ansible_host names, or the next that is free."""
+    if len(hostvars) > len(HOST_NUMBERS):
+        raise LabError(f"the inventory has {len(hostvars)} hosts, and a lab holds {len(HOST_NUMBERS)}")
+    owners: dict[int, str] = {}
+    for name, variables in hostvars.items():
+        address = _address(variables)
+        if address and address in NETWORK:
+            number = address.packed[-1]
+            if number not in HOST_NUMBERS:
+                first, last = NETWORK[HOST_NUMBERS[0]], NETWORK[HOST_NUMBERS[-1]]
+                raise LabError(f"{name}: ansible_host is {address}; on the lab's wire, hosts take {first} to {last}")
+            if owners.setdefault(number, name) != name:
+                raise LabError(f"{owners[number]} and {name} both have ansible_host {address}")
+    free = (number for number in HOST_NUMBERS if number not in owners)
+    chosen = {name: number for number, name in owners.items()}
+    return {name: chosen.get(name) or next(free) for name in sorted(hostvars)}
+
+
+def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
+    for key in variables:
+        if key.startswith("lab_") and key not in DEFAULTS:
+            raise LabError(f"{name}: unknown variable {key}; did you mean {_nearest(key, DEFAULTS)}?")
+    values = DEFAULTS | {"lab_iperf": name == "wan"} | dict(variables)
+
+    def integer(key: str, low: int, high: int) -> int:
+        if not (re.fullmatch(r"[0-9]{1,9}", str(values[key])) and low <= int(values[key]) <= high):
+            raise LabError(f"{name}: {key} is {values[key]!r}; give a whole number from {low} to {high}")
+        return int(values[key])
+
+    def boolean(key: str) -> bool:
+        if str(values[key]).lower() not in BOOLEANS:
+            raise LabError(f"{name}: {key} is {values[key]!r}; give true or false")
+        return BOOLEANS[str(values[key]).lower()]
+
+    image = str(values["lab_image"]).lower()
+    if image not in IMAGES:
+        raise LabError(f"{name}: lab_image is {values['lab_image']!r}; choose from {', '.join(IMAGES)}")
+    if IMAGES[image].guest and boolean("lab_shared_home"):
+        raise LabError(f"{name}: lab_shared_home works in containers, not in a guest")
+    packages = values["lab_packages"]
+    packages = map(str, packages) if isinstance(packages, list) else str(packages).replace(",", " ").split()
+    address = _address(variables)
+    aliases = {name.partition(".")[0]} | (set() if address else {str(variables.get("ansible_host", name))})
+    for alias in (name, *aliases):
+        if not NAME.fullmatch(alias):
+            raise LabError(f"{name}: the lab needs a plain host name or address, not {alias!r}")
+    return HostSpec(
+        name=name,
+        number=number,
+        aliases=sorted(aliases - {name}),
+        foreign_address=str(address) if address and address not in NETWORK else None,
+        image=image,
+        mtu=integer("lab_mtu", 1280, WIRE_MTU),
+        nics=integer("lab_nics", 1, 8),
+        memory=integer("lab_memory", 512, 65536),
+        packages=sorted({*packages, *IMAGES[image].offers}),
+        shared_home=boolean("lab_shared_home"),
+        iperf=boolean("lab_iperf"),
+    )
+
+
+def _nearest(word: str, known: Mapping[str, Any]) -> str:
+    return difflib.get_close_matches(word, known, n=1, cutoff=0)[0]
+
+
+def host_specs(hostvars: Mapping[str, Mapping[str, Any]]) -> list[HostSpec]:
+    if not hostvars:
+        raise LabError("the inventory has no hosts")
+    return [_host(name, number, hostvars[name]) for name, number in _numbers(hostvars).items()]
