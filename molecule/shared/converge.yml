@@ -1,0 +1,3 @@
+---
+- name: Converge the site
+  ansible.builtin.import_playbook: larkpool.htcondor.site
