@@ -13,7 +13,7 @@ END_OF_VALUE = "$(LARKPOOL_END_OF_VALUE)"
 
 _BLANK = " \t\v\f"
 _NAME = re.compile(r"\w+(?:\.\w+)*", re.A)
-_KEYWORDS = frozenset({"if", "elif", "else", "endif", "use", "include", "larkpool_end_of_value"})
+_KEYWORDS = frozenset({"if", "elif", "else", "endif", "use", "larkpool_end_of_value"})
 _USE = re.compile(r"use[ \t]+(\w+)[ \t]*(?::(.*))?", re.I | re.A)
 _TEMPLATE = re.compile(r"\w+[ \t]*(?:\(.*\))?", re.A)
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]")
@@ -58,6 +58,8 @@ def knob_name(name: object) -> str:
     name = name.strip(_BLANK)
     if not _NAME.fullmatch(name):
         raise ConfigSyntaxError("a knob's name holds only letters, digits and underscores, with a dot after a prefix")
+    if name == "include":  # INCLUDE is a knob: the directory of HTCondor's headers
+        raise ConfigSyntaxError("this is a keyword, not a knob; name the file in LOCAL_CONFIG_FILE")
     if name.lower() in _KEYWORDS:
         raise ConfigSyntaxError("this is a keyword, not a knob; a template is written as `use feature: GPUs`")
     return name
@@ -65,10 +67,7 @@ def knob_name(name: object) -> str:
 
 def value_text(value: object) -> str:
     """The text that HTCondor holds for ``value``, before it expands macros."""
-    if isinstance(value, (list, tuple)):
-        text = ", ".join(_list_item(item) for item in value)
-    else:
-        text = _scalar(value)
+    text = ", ".join(map(_list_item, value)) if isinstance(value, (list, tuple)) else _scalar(value)
     if len(text) > MAX_VALUE_LENGTH:
         raise ConfigSyntaxError(f"the value is longer than the limit of {MAX_VALUE_LENGTH} characters")
     return text

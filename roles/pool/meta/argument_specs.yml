@@ -68,4 +68,77 @@ argument_specs:
       pool_config:
         type: dict
         default: {}
-        description: Any HTCondor knob, with its value.
+        description:
+          - Any HTCondor knob, with its value as text, a number, a boolean or a list. Macros work as in HTCondor.
+          - A key such as C(use feature) takes a template or a list of them.
+          - Broken expressions, removed knobs and near-miss spellings are errors.
+      pool_config_unchecked:
+        type: list
+        elements: str
+        default: []
+        description: Knobs, macros and templates in O(pool_config) to take as they are, though they look like mistakes.
+      pool_projects:
+        type: list
+        elements: dict
+        default: []
+        description:
+          - The site's projects. Each is an accounting group that only its members can use.
+          - A job counts for the first project that lists its owner, unless C(accounting_group) names another of theirs.
+        options:
+          name:
+            type: str
+            required: true
+            description: Letters, digits and underscores.
+          members:
+            type: list
+            elements: str
+            default: []
+            description: Users, as V(alice) in the pool's own domain or V(bob@example.org) in another.
+          share:
+            type: float
+            default: 1
+            description: The project's weight against the other projects.
+          cpus:
+            type: int
+            description: A fixed quota of cores, in place of the one that O(pool_projects[].share) gives.
+          surplus:
+            type: bool
+            description: Whether the project may use idle cores beyond its quota. The default is O(pool_share_surplus).
+      pool_share_surplus:
+        type: bool
+        default: true
+        description: Whether projects may use idle cores beyond their quotas. If not, a quota is also a cap.
+      pool_no_project_percent:
+        type: float
+        default: 5
+        description: The percentage of the cores left after fixed quotas that is the quota of all users in no project.
+      pool_default_cpus:
+        type: int
+        description: Cores for a job that sets no C(request_cpus).
+      pool_max_cpus:
+        type: int
+        description: The most cores that one job may request.
+      pool_default_gpus:
+        type: int
+        description: GPUs for a job that sets no C(request_gpus).
+      pool_max_gpus:
+        type: int
+        description: The most GPUs that one job may request.
+      pool_default_memory:
+        type: str
+        description: Memory for a job that sets no C(request_memory), such as V(2GB). A bare number is in MB.
+      pool_max_memory:
+        type: str
+        description: The most memory that one job may request, such as V(64GB).
+      pool_default_disk:
+        type: str
+        description: Disk for a job that sets no C(request_disk), such as V(10GB).
+      pool_max_disk:
+        type: str
+        description: The most disk that one job may request, such as V(1TB).
+      pool_default_walltime:
+        type: str
+        description: How long a job that sets no C(allowed_job_duration) may run before it is held, such as V(24h).
+      pool_max_walltime:
+        type: str
+        description: How long any job may run before it is held, such as V(72h) or V(3d).

@@ -1,0 +1,155 @@
+"""``pool_projects``: accounting groups that users cannot forge, and their quotas."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting
+from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE as PROJECT
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_policy
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+
+FILE = "40-larkpool-projects.conf"
+
+MAX_PROJECTS = 2_000
+MAX_MEMBERSHIPS = 50_000
+
+Projects = list[dict[str, Any]]
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+# With these, GROUP_QUOTA_<name> would be another knob.
+_RESERVED = re.compile(r"dynamic_.*|max_allocation_rounds|round_robin_rate", re.I)
+_REFUSAL = "LarkpoolProjectRefusal"
+
+
+def check(site: Site) -> Iterable[Problem]:
+    hosts = list({host.name: host for host in (*site.central_managers, *site.access_points)}.values())
+    return site.disagreement("pool_projects", hosts)
+
+
+def plan(host: Host, site: Site) -> Part | None:
+    if not (host.is_central_manager or host.is_access_point):
+        return None
+    projects = host["pool_projects"]
+    if problems := site.once(_problems, projects):
+        return Part(problems=problems)
+    part = Part()
+    domain = host["pool_uid_domain"] or host["pool_name"] or ""
+    if projects:
+        # Central managers have the map for condor_user, which sets a user's priority in each of their projects.
+        part.fixed[accounting.MAP_KNOB] = site.once(_user_map, projects, domain)
+    if projects and host.is_central_manager:
+        _set_quotas(part, projects, host)
+    if projects and host.is_access_point:
+        _assign_groups(part, projects, domain)
+    elif host.is_access_point:
+        job_policy.transform(part, PROJECT, f'SET {PROJECT} ""')
+    if host.is_access_point:
+        job_policy.add_names(part, "IMMUTABLE_JOB_ATTRS", PROJECT)
+    return part
+
+
+def _problems(projects: Projects) -> list[Problem]:
+    memberships = sum(len(project["members"]) for project in projects)
+    if len(projects) > MAX_PROJECTS or memberships > MAX_MEMBERSHIPS:
+        message = f"is above the limit of {MAX_PROJECTS} projects or {MAX_MEMBERSHIPS} memberships"
+        return [Problem("pool_projects", message, "Remove some.")]
+    seen: dict[str, int] = {}
+    problems = []
+    for number, project in enumerate(projects):
+        faults = list(_faults(project))
+        if (first := seen.setdefault(project["name"].lower(), number)) != number:
+            faults.append(("name", f"{project['name']} is also entry {first}; names ignore case", "Merge the two."))
+        problems += [Problem(f"pool_projects[{number}].{key}", message, remedy) for key, message, remedy in faults]
+    return problems
+
+
+def _faults(project: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    name = project["name"]
+    if not _NAME.fullmatch(name):
+        remedy = "Use up to 64 letters, digits and underscores, and start with a letter."
+        yield "name", f"{name!r:.80} cannot be part of a knob's name", remedy
+    elif _RESERVED.fullmatch(name):
+        yield "name", f"GROUP_QUOTA_{name} means something else to HTCondor", "Choose another name."
+    for member in project["members"]:
+        try:
+            accounting.identity(member, "")
+        except ValueError as error:
+            yield "members", str(error), "List each user, as alice or alice@example.org."
+    if not 0 <= project["share"] <= 10**9:
+        yield "share", f"{project['share']:g} is out of range", "Write a weight from 0 to 1000000000."
+    if project["cpus"] is not None and not 0 <= project["cpus"] <= 10**9:
+        yield "cpus", f"{project['cpus']} is out of range", "Write a number of cores."
+
+
+def _user_map(projects: Projects, domain: str) -> str:
+    by_user: dict[str, list[str]] = {}
+    for project in projects:
+        for user in dict.fromkeys(accounting.identity(member, domain) for member in project["members"]):
+            by_user.setdefault(user, []).append(project["name"])
+    return accounting.write_map(by_user)
+
+
+def _set_quotas(part: Part, projects: Projects, host: Host) -> None:
+    reserve = host["pool_no_project_percent"]
+    if not 0 <= reserve < 100:
+        part.problems.append(Problem("pool_no_project_percent", f"{reserve:g} is out of range", "Write 0 to 99."))
+    total = sum(project["share"] for project in projects if project["cpus"] is None) or 1
+    for project in projects:
+        name = project["name"]
+        if project["cpus"] is None:
+            part.fixed[f"GROUP_QUOTA_DYNAMIC_{name}"] = round(project["share"] / total * (1 - reserve / 100), 12)
+        else:
+            part.fixed[f"GROUP_QUOTA_{name}"] = project["cpus"]
+        surplus = host["pool_share_surplus"] if project["surplus"] is None else project["surplus"]
+        part.fixed[f"GROUP_ACCEPT_SURPLUS_{name}"] = surplus
+        if not surplus and not (project["share"] if project["cpus"] is None else project["cpus"]):
+            message = f"{name} has no quota and takes no surplus, so its jobs never start"
+            part.problems.append(Problem("pool_projects", message, "Give it a share.", warning=True))
+    # Fixed quotas that add up to more than the pool shrink in proportion, rather than going to whoever asks first.
+    part.knobs["NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"] = False
+    job_policy.add_names(part, "GROUP_NAMES", *(project["name"] for project in projects))
+
+
+def _assign_groups(part: Part, projects: Projects, local_domain: str) -> None:
+    """Overwrite each job's accounting attributes from ``User``, which the schedd has checked against the connection."""
+    name, domain = "splitUserName(User)[0]", "toLower(splitUserName(User)[1])"
+    is_local = f"{domain} == {job_policy.text(local_domain)}"
+    account = f'({is_local} ? {name} : strcat({name}, "_at_", join("_", split({domain}, "."))))'
+    lookup = f'"{accounting.MAP_NAME}", strcat({name}, "@", {domain})'
+    granted = f'userMap({lookup}, {PROJECT}, "")'
+    nice = '"nice-user"'
+    # accounting_group_user alone puts a user's name, not a group's, in AccountingGroup.
+    asked = (
+        'isString(AccountingGroup) && AccountingGroup =!= "" && AccountingGroup =!= AcctGroupUser'
+        ' ? split(AccountingGroup, ".")[0] : (isString(AcctGroup) ? AcctGroup : "")'
+    )
+    refusal = (
+        f'strcat(User, " is not in the project \\"", {PROJECT}, "\\". ", {granted} == "" ? "They are in no project:'
+        f' leave accounting_group out." : strcat("Set accounting_group to one of: ", join(",", userMap({lookup}))))'
+    )
+    # The negotiator would take the account atlas.bob for user bob of project atlas.
+    names = job_policy.text(",".join(project["name"] for project in projects))
+    mistakable = f'!({is_local}) || stringListIMember(split({name}, ".")[0], {names}) && size(split({name}, ".")) > 1'
+    job_policy.transform(
+        part,
+        PROJECT,
+        # An EVALSET that fails leaves the attribute as it was, so each one that reads the user's text starts safe.
+        f'SET {PROJECT} ""',
+        f"EVALSET {PROJECT} {asked}",
+        f"SET {_REFUSAL} undefined",
+        f'EVALSET {_REFUSAL} {PROJECT} == "" || {PROJECT} == {nice} || {PROJECT} == {granted}'
+        f" || {job_policy.FROM_ACCEPTED_WORK} ? undefined : {refusal}",
+        f'EVALSET AcctGroup {granted} != "" ? {granted} : ({PROJECT} =?= {nice} ? {nice} : undefined)',
+        f'EVALSET {PROJECT} AcctGroup is undefined || AcctGroup == {nice} ? "" : AcctGroup',
+        f"EVALSET AcctGroupUser AcctGroup isnt undefined ? {account}"
+        f' : ({mistakable} ? join("_", split({account}, ".")) : undefined)',
+        'EVALSET AccountingGroup AcctGroup isnt undefined ? strcat(AcctGroup, ".", AcctGroupUser) : AcctGroupUser',
+    )
+    job_policy.add_names(part, "SCHEDD_CLASSAD_USER_MAP_NAMES", accounting.MAP_NAME)
+    job_policy.add_names(part, "IMMUTABLE_JOB_ATTRS", "AcctGroup", "AcctGroupUser", "AccountingGroup")
+    job_policy.refuse_at_submit(part, PROJECT, f"isString({_REFUSAL})", _REFUSAL)
+    notice = f'strcat("nice_user does not lower the priority of a job in a project. This one counts for ", {PROJECT})'
+    job_policy.refuse_at_submit(part, "LarkpoolNice", f'NiceUser && {PROJECT} != ""', notice, only_warn=True)
