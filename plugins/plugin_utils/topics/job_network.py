@@ -1,0 +1,146 @@
+"""A network for each job: the shim and the Bandwidth resource on execute points, request rules on access points."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_service import BANDWIDTH_FILE, ENVIRONMENT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT, parse_rate
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils import bandwidth_requests, job_addresses
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+
+FILE = "50-larkpool-job-network.conf"
+
+_SCRIPTS = f"{ENVIRONMENT}/src/larkpool/agent"
+_CONDOR_PORT = 9618
+_MOST_READY = 256
+_MOST_LOOPBACK_PORTS = 32
+_FIXED = {
+    "STARTER": f"{_SCRIPTS}/shim.py",
+    # A container made by dockerd would not be in the job's namespace.
+    "DOCKER": None,
+    "STARTD_CRON_LARKPOOL_NETWORK_EXECUTABLE": f"{_SCRIPTS}/health.py",
+    "STARTD_CRON_LARKPOOL_NETWORK_MODE": "WaitForExit",
+    "STARTD_CRON_LARKPOOL_NETWORK_PERIOD": 1,
+    "STARTD_CRON_LARKPOOL_NETWORK_RECONFIG": False,
+    # This job never runs. A starter copies NAMEUsage into the job's ad for each metric that any cron job declares.
+    "STARTD_CRON_LARKPOOL_BYTES_EXECUTABLE": "/bin/true",
+    "STARTD_CRON_LARKPOOL_BYTES_MODE": "OnDemand",
+    "STARTD_CRON_LARKPOOL_BYTES_METRICS": "PEAK:NetworkIn PEAK:NetworkOut",
+    "LARKPOOL_HOOK_JOB_EXIT": f"{_SCRIPTS}/job_exit.sh",
+}
+
+
+def plan(host: Host, site: Site) -> Part | None:
+    if not site.once(_shaped, site) or not (host.is_access_point or _is_shaped(host)):
+        return None
+    problems: list[Problem] = []
+    most = _rate(host, "job_network_max_request", problems) or site.once(_largest_bandwidth, site)
+    part = site.once(bandwidth_requests.for_access_point, most // MBIT) if host.is_access_point else Part()
+    if not _is_shaped(host):
+        return replace(part, problems=problems)
+
+    bandwidth = _rate(host, "job_network_bandwidth", problems)
+    resource = (
+        {"MACHINE_RESOURCE_Bandwidth": bandwidth // MBIT}
+        if bandwidth
+        else {"MACHINE_RESOURCE_INVENTORY_Bandwidth": f"/bin/cat {BANDWIDTH_FILE}"}
+    )
+    params = _params(host, site, bandwidth, problems)
+    return Part(
+        knobs={"STARTER_DEFAULT_JOB_HOOK_KEYWORD": "LARKPOOL"},
+        fixed={**part.fixed, **resource, **_FIXED},
+        require={"START": bandwidth_requests.start_clause(most // MBIT)},
+        append={
+            **part.append,
+            "STARTD_CRON_JOBLIST": ["LARKPOOL_NETWORK", "LARKPOOL_BYTES"],
+            "STARTD_JOB_ATTRS": ["RequestBandwidth"],
+        },
+        params=params,
+        problems=problems,
+    )
+
+
+def check(site: Site) -> Iterator[Problem]:
+    shaped = site.once(_shaped, site)
+    if shaped:
+        yield from job_addresses.conflicts(shaped, site)
+    owners: dict[int, str] = {}
+    for host in shaped:
+        if (owner := owners.setdefault(_node(host), host.name)) != host.name and host["job_network_mode"] == "bridged":
+            yield Problem("job_network_mode", f"gives jobs the MACs of those on {owner}", "Rename one.", (host.name,))
+
+
+def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> dict[str, object]:
+    found = job_addresses.of(host, site)
+    problems += found.problems
+    ready, ports = host["job_network_ready_namespaces"], sorted(set(host["job_network_loopback_ports"] or ()))
+    if ready is not None and not 1 <= ready <= _MOST_READY:
+        problems.append(Problem("job_network_ready_namespaces", f"is {ready}", f"Choose from 1 to {_MOST_READY}."))
+    if len(ports) > _MOST_LOOPBACK_PORTS or not all(0 < port < 65535 for port in ports):
+        remedy = f"List up to {_MOST_LOOPBACK_PORTS} ports, from 1 to 65534."
+        problems.append(Problem("job_network_loopback_ports", "is not a short list of ports", remedy))
+    bridged, ovs = host["job_network_mode"] == "bridged", host["job_network_ovs_package"]
+    debian = [ovs or "openvswitch-switch", "iproute2", "nftables"]
+    return {
+        "enabled": True,
+        "wheelhouse": host["job_network_wheelhouse"] or "",
+        "packages": {
+            "apt": [*debian, "python3-venv"],
+            "dnf": [ovs or "openvswitch3.3", "iproute", "iproute-tc", "kernel-modules-extra", "nftables", "python3.11"],
+            "by_release": {"ubuntu-22.04": [*debian, "python3.11-venv"]},
+        },
+        "agent": {
+            "layout": {
+                "mode": host["job_network_mode"],
+                "datapath": host["job_network_datapath"],
+                "subnets": found.subnets,
+                "addresses": [str(each) for each in found.ranges] if bridged else [],
+                "dhcp": found.dhcp,
+                "node": _node(host),
+            },
+            "interface": host["job_network_interface"],
+            "own_addresses": addresses(host),
+            "bandwidth": bandwidth,
+            "floor": _rate(host, "job_network_floor", problems),
+            "ready": ready,
+            "loopback_ports": ports,
+            "condor_port": _CONDOR_PORT,
+        },
+    }
+
+
+def _is_shaped(host: Host) -> bool:
+    return host.is_execute_point and bool(host["job_network_enabled"])
+
+
+def _shaped(site: Site) -> list[Host]:
+    return [host for host in site.execute_points if _is_shaped(host)]
+
+
+def _largest_bandwidth(site: Site) -> int:
+    return max(_rate(host, "job_network_bandwidth", []) or MAX_RATE for host in site.once(_shaped, site))
+
+
+def _node(host: Host) -> int:
+    """34 bits that set this host's MACs apart."""
+    return int.from_bytes(hashlib.sha256(f"{host['pool_name']} {host.name}".encode()).digest()[:5]) >> 6
+
+
+def _rate(host: Host, option: str, problems: list[Problem]) -> int:
+    """In bit/s, or 0 where the option is unset or wrong."""
+    if host[option] is None:
+        return 0
+    try:
+        rate = parse_rate(host[option])
+    except ValueError as error:
+        message, _, remedy = str(error).partition(": ")
+        problems.append(Problem(option, message, f"{remedy or 'correct it'}."))
+        return 0
+    if not rate or rate % MBIT:
+        problems.append(Problem(option, f"is {host[option]}", "Give a whole number of Mbit/s, 1 or more."))
+        return 0
+    return rate

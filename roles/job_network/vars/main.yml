@@ -1,0 +1,2 @@
+---
+__job_network: "{{ lookup('larkpool.htcondor.plan').job_network }}"

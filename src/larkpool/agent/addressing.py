@@ -1,0 +1,160 @@
+"""Where jobs' addresses and routes come from: a subnet behind the host, or the site's own network."""
+
+import json
+from collections.abc import Callable, Sequence
+from ipaddress import IPv6Network, ip_interface
+from typing import Any
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges import parse_range
+
+from larkpool.agent import dhcp, links
+from larkpool.agent.ports import MAX_PORTS, Port, mac_of
+from larkpool.agent.settings import Layout
+from larkpool.agent.system import NetworkError, batch, has_ipv6, run
+
+_DHCP_PATIENCE = 8
+
+
+class Addressing:
+    capacity: int
+    """The highest index that has an address."""
+
+    def assign(self, ports: Sequence[Port]) -> None:
+        """Give addresses to at least one of the ports."""
+        raise NotImplementedError
+
+    def routes(self, port: Port) -> list[str]:
+        """``ip`` commands for inside a new namespace."""
+        raise NotImplementedError
+
+    def adopt(self, port: Port) -> None:
+        """Take over the addresses of a job that an earlier agent attached."""
+
+    def release(self, port: Port) -> None:
+        """Give up the addresses of a port that is gone."""
+
+    def drift(self) -> list[str]:
+        return []
+
+    def ensure(self) -> None:
+        """Prepare the host's side."""
+
+
+class Subnets(Addressing):
+    """Modes ``nat`` and ``routed``. A job's only neighbour is its host, so traffic between jobs is shaped too.
+
+    Both sides know each other's MAC for good: no first packet waits, and jobs take no room in the kernel's neighbour
+    cache, which all namespaces share.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._node = layout.node
+        self._gateways = [ip_interface(gateway) for gateway in links.gateways(layout)]
+        self.capacity = min(MAX_PORTS, *(gateway.network.num_addresses - 3 for gateway in self._gateways))
+
+    def assign(self, ports: Sequence[Port]) -> None:
+        for port in ports:
+            port.addresses = [f"{gateway.ip + port.index}/{gateway.max_prefixlen}" for gateway in self._gateways]
+
+    def routes(self, port: Port) -> list[str]:
+        return [
+            line
+            for gateway in self._gateways
+            for line in (
+                f"neighbour add {gateway.ip} lladdr {links.GATEWAY_MAC} dev eth0 nud permanent",
+                f"route add default via {gateway.ip} dev eth0 onlink",
+            )
+        ]
+
+    def drift(self) -> list[str]:
+        last = str(self._gateways[0].ip + self.capacity)
+        known = "PERMANENT" in run("ip", "neighbour", "show", last, "dev", links.GATEWAY)
+        return [] if known else [f"{links.GATEWAY} has lost its neighbours"]
+
+    def ensure(self) -> None:
+        lines = [
+            f"neighbour replace {gateway.ip + index} lladdr {mac_of(index, self._node)} dev {links.GATEWAY}"
+            for gateway in self._gateways
+            for index in range(1, self.capacity + 1)
+        ]
+        batch("ip", lines)
+
+
+class SiteNetwork(Addressing):
+    """Mode ``bridged``. A job is a neighbour of its host, with the host's prefixes and routes."""
+
+    def __init__(self, layout: Layout, bridge: str, on_lost: Callable[[str], None]) -> None:
+        self._bridge = bridge
+        self._routes: dict[int, list[str]] = {}
+        self._ranges = {(each := parse_range(text)).version: each for text in layout.addresses}
+        self.capacity = min([MAX_PORTS, *(each.size for each in self._ranges.values())])
+        self._dhcp = dhcp.Client(bridge, on_lost=lambda lease: on_lost(lease.mac)) if layout.dhcp else None
+
+    def assign(self, ports: Sequence[Port]) -> None:
+        networks = [
+            ip_interface(f"{address['local']}/{address['prefixlen']}").network
+            for address in self._ip("address", "show", "dev", self._bridge)[0]["addr_info"]
+            if address["scope"] == "global"
+        ]
+        if self._dhcp:
+            leases = self._dhcp.acquire_many([port.mac for port in ports], _DHCP_PATIENCE)
+            if not leases:
+                raise NetworkError(f"no DHCP server on {self._bridge} has an address for a job")
+            for port in ports:
+                if lease := leases.get(port.mac):
+                    port.lease, port.addresses = str(lease), [str(lease.address)]
+            ports = [port for port in ports if port.lease]
+        for _, each in sorted(self._ranges.items()):
+            home = next((net for net in networks if each.first in net and each.last in net), None)
+            if not home:
+                raise NetworkError(f"job_network_addresses: {each} is not in a network of {self._bridge}")
+            for port in ports:
+                port.addresses.append(f"{each.first + port.index - 1}/{home.prefixlen}")
+        prefix = next((net for net in networks if isinstance(net, IPv6Network) and net.prefixlen == 64), None)
+        if prefix and 6 not in self._ranges:
+            for port in ports:
+                port.addresses.append(f"{prefix[_interface_id(port.mac)]}/64")
+        self._routes = {version: self._host_routes(version) for version in (4, 6) if version == 4 or has_ipv6()}
+
+    def routes(self, port: Port) -> list[str]:
+        lines = [line for address in port.addresses for line in self._routes[ip_interface(address).version]]
+        if port.lease and (router := dhcp.Lease.parse(port.lease).router):
+            lines = [line for line in lines if " default " not in line or ":" in line]
+            lines.append(f"route replace default via {router} dev eth0 onlink")
+        return lines
+
+    def adopt(self, port: Port) -> None:
+        if self._dhcp and port.lease:
+            self._dhcp.adopt(dhcp.Lease.parse(port.lease))
+
+    def release(self, port: Port) -> None:
+        if self._dhcp and port.lease:
+            self._dhcp.release(dhcp.Lease.parse(port.lease))
+
+    def _host_routes(self, version: int) -> list[str]:
+        direct, indirect = [], []
+        for route in self._ip(f"-{version}", "route", "show"):
+            hop = next((hop for hop in route.get("nexthops", [route]) if hop.get("dev") == self._bridge), None)
+            if hop is None or route["dst"].startswith("fe80:"):
+                continue
+            line = f"route replace {route['dst']} dev eth0 metric {route.get('metric', 0)}"
+            if "gateway" in hop:
+                indirect.append(f"{line} via {hop['gateway']} onlink")
+            elif route["dst"] != "default":
+                direct.append(line)
+        return direct + indirect
+
+    @staticmethod
+    def _ip(*arguments: str) -> Any:
+        return json.loads(run("ip", "-json", *arguments))
+
+
+def _interface_id(mac: str) -> int:
+    """The low half of the address that IPv6 autoconfiguration would give this MAC."""
+    octets = bytes.fromhex(mac.replace(":", ""))
+    return int.from_bytes(bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:])
+
+
+def of(layout: Layout, on_lost: Callable[[str], None]) -> Addressing:
+    """``on_lost`` is called with the MAC of a port whose lease could not be renewed."""
+    return SiteNetwork(layout, layout.bridge, on_lost) if layout.bridge else Subnets(layout)

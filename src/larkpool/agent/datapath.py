@@ -1,0 +1,68 @@
+"""What differs between OVS's kernel datapath, which sites use, and its userspace one, which serves containers."""
+
+import ctypes
+import fcntl
+import socket
+import struct
+from dataclasses import dataclass
+
+from larkpool.agent.settings import Layout
+from larkpool.agent.system import run
+
+_SIOCETHTOOL = 0x8946
+_ETHTOOL_STXCSUM = 0x17
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A place on a device where a tc filter can take every frame."""
+
+    device: str
+    qdisc: str
+    parent: str
+
+    def diverts(self, shaper: str) -> bool:
+        return f"device {shaper})" in run("tc", "filter", "show", "dev", self.device, *self.parent.split())
+
+    def divert(self, shaper: str) -> list[str]:
+        lines = [
+            f"filter replace dev {self.device} {self.parent} protocol all prio 1 handle ::1 u32 match u32 0 0 "
+            f"action mirred egress redirect dev {shaper}"
+        ]
+        if self.qdisc.split()[-1] in run("tc", "qdisc", "show", "dev", self.device):
+            return [f"filter delete dev {self.device} {self.parent}", *lines]
+        return [f"qdisc add dev {self.device} {self.qdisc}", *lines]
+
+
+def clsact(device: str, direction: str) -> Hook:
+    return Hook(device, "clsact", direction)
+
+
+class Kernel:
+    ovs_type = "system"
+
+    def prepare(self, device: str) -> None:
+        """Fit a device, in the calling thread's namespace, to send into the bridge."""
+
+    def outbound(self, trunk: str, gateway: str) -> Hook:
+        """Queued frames stay charged to the job's socket here, so its TCP slows down without a loss."""
+        return clsact(gateway, "ingress")
+
+
+class Userspace(Kernel):
+    ovs_type = "netdev"
+
+    def prepare(self, device: str) -> None:
+        """Turn checksum offload off: this datapath passes unfinished checksums on as they are."""
+        request = ctypes.create_string_buffer(struct.pack("II", _ETHTOOL_STXCSUM, 0))
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
+            fcntl.ioctl(control, _SIOCETHTOOL, struct.pack("16sP16x", device.encode(), ctypes.addressof(request)))
+
+    def outbound(self, trunk: str, gateway: str) -> Hook:
+        """Divert a copy, as an egress hook does. The frame itself is charged to the one socket that OVS sends all
+        ports' traffic on, so one job's backlog would stall them all. OVS spares only a port's root qdisc."""
+        return Hook(trunk, "root handle 1: htb", "parent 1:")
+
+
+def of(layout: Layout) -> Kernel:
+    return Userspace() if layout.datapath == "userspace" else Kernel()

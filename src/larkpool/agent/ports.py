@@ -1,0 +1,81 @@
+"""A port: one namespace on the bridge, and the job that has it.
+
+A port's index gives its names, its MAC, its OpenFlow port and its queue. The record of a port with a job is kept
+under /run, so that it outlives the agent but not the jobs.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import RUN_DIR, VERSION
+
+MAX_PORTS = 2000
+PREFIX = "larkj"
+NAMESPACES = Path("/run/netns")
+RECORDS = Path(RUN_DIR, "jobs")
+
+
+@dataclass
+class Job:
+    pid: int
+    started: int
+    startd: str
+    slot: str
+    user: str
+    reserved: int
+    """What the slot holds of the node's Bandwidth."""
+    requested: int
+    limit: int
+    """The cap in force, which an operator can change. 0 is no cap."""
+    id: str = ""
+    global_id: str = ""
+
+
+@dataclass(eq=False)
+class Port:
+    index: int
+    mac: str
+    addresses: list[str] = field(default_factory=list)
+    """With their prefix lengths, IPv4 first."""
+    lease: str = ""
+    job: Job | None = None
+
+    @property
+    def name(self) -> str:
+        """Of the namespace, and of the veth's end on the bridge."""
+        return f"{PREFIX}{self.index}"
+
+    @property
+    def namespace(self) -> Path:
+        return NAMESPACES / self.name
+
+    @property
+    def ips(self) -> list[str]:
+        return [address.partition("/")[0] for address in self.addresses]
+
+    @property
+    def loopback_ip(self) -> str:
+        """The source address from which this job reaches services on the host's loopback."""
+        return f"127.76.{self.index >> 8}.{self.index & 255}"
+
+    def save(self) -> None:
+        draft = RECORDS / f"{self.index}.new"
+        draft.write_text(json.dumps({"version": VERSION, **asdict(self)}))
+        draft.replace(draft.with_suffix(".json"))
+
+    def forget(self) -> None:
+        (RECORDS / f"{self.index}.json").unlink(missing_ok=True)
+
+
+def mac_of(index: int, node: int) -> str:
+    """A locally administered address: 34 bits name the node, and the last 12 are the index."""
+    return ((node >> 28 & 0x3F) << 42 | 2 << 40 | (node & 0xFFFFFFF) << 12 | index).to_bytes(6).hex(":")
+
+
+def recorded() -> Iterator[Port]:
+    for path in RECORDS.glob("*.json"):
+        values = json.loads(path.read_text())
+        del values["version"]
+        yield Port(**{**values, "job": Job(**values["job"])})

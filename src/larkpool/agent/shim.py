@@ -1,0 +1,70 @@
+#!/opt/larkpool/current/bin/python -IS
+"""Stands in for condor_starter: gets a namespace from the agent, enters it and becomes the real starter.
+
+Every job waits for this, so it imports only the interpreter's C modules.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import posix
+import sys
+import time
+
+SOCKET = "/run/larkpool/shim.sock"
+REQUEST = b"attach 1"
+_STARTER = "/usr/sbin/condor_starter"
+_CLONE_NEWNET = 0x40000000
+# Long enough for the agent to be restarted or upgraded.
+_PATIENCE = 30
+
+
+def _ask(update_socket: int) -> list[bytes]:
+    """The reply's fields. The agent reads the slot's ad from the socket that the startd opened for the starter."""
+    rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, update_socket.to_bytes(4, sys.byteorder))]
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        connection = _socket.socket(_socket.AF_UNIX)
+        try:
+            connection.connect(SOCKET)
+            connection.sendmsg([REQUEST], rights)
+            if reply := connection.recv(4096, _socket.MSG_WAITALL):
+                return reply.split(b"\0")
+        except OSError:
+            pass
+        finally:
+            connection.close()
+        time.sleep(0.1)
+    return [b"refused", b"the node agent does not answer"]
+
+
+def _enter(namespace: bytes) -> None:
+    descriptor = posix.open(namespace, posix.O_RDONLY | posix.O_CLOEXEC)
+    if hasattr(posix, "setns"):
+        posix.setns(descriptor, _CLONE_NEWNET)
+        return
+    import ctypes  # Python 3.11 has no setns.
+
+    if ctypes.CDLL(None).setns(descriptor, _CLONE_NEWNET):
+        sys.exit(f"larkpool: could not enter {namespace.decode()}")
+
+
+def main() -> None:
+    # Python has already added to its own copy of the environment.
+    with open("/proc/self/environ", "rb") as file:
+        environment = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
+    if "-classad" not in sys.argv:
+        # "PARENT_PID PARENT_ADDRESS 1 DESCRIPTOR*STATE*..."
+        update_socket = int(environment[b"CONDOR_INHERIT"].split()[3].partition(b"*")[0])
+        verdict, detail, *settings = _ask(update_socket)
+        if verdict != b"attached":
+            sys.exit(f"larkpool: this job gets no network, so it goes back to the queue: {detail.decode()}")
+        _enter(detail)
+        environment.update(setting.partition(b"=")[::2] for setting in settings)
+    # Python ignores these, and the job would inherit that.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    posix.execve(_STARTER, ["condor_starter", *sys.argv[1:]], environment)
+
+
+if __name__ == "__main__":
+    main()
