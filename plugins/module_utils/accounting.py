@@ -20,19 +20,21 @@ def identity(user: str, local_domain: str) -> str:
     return f"{match[1]}@{(match[2] or local_domain).lower()}"
 
 
-def account_name(user: str, local_domain: str) -> str:
-    """The name that an identity is charged under in a project. A foreign user must not share a local one's."""
-    name, _, domain = user.rpartition("@")
-    return name if domain == local_domain.lower() else f"{name}_at_{domain.replace('.', '_')}"
-
-
 def write_map(projects_by_user: Mapping[str, Sequence[str]]) -> str:
     return "\n".join(f"* {user} {','.join(projects)}" for user, projects in projects_by_user.items())
 
 
-def projects_of(user: str, user_map: str) -> list[str]:
-    """The projects of an identity, from the text of `write_map`."""
-    for words in map(str.split, user_map.splitlines()):
-        if words[:2] == ["*", user]:
-            return words[2].split(",")
-    return []
+def submitters(user: str, local_domain: str, user_map: str) -> list[str]:
+    """The names that the negotiator charges an identity under: in no project, then in each of its projects.
+
+    This follows the transform in ``topics/projects.py``. A foreign user must not share a local one's account.
+    """
+    projects_by_user = {words[1]: words[2].split(",") for words in map(str.split, user_map.splitlines()) if words}
+    name, _, domain = user.rpartition("@")
+    is_local = domain == local_domain.lower()
+    account = name if is_local else f"{name}_at_{domain.replace('.', '_')}"
+    projects = {project.lower() for projects in projects_by_user.values() for project in projects}
+    mistakable = not is_local or name.partition(".")[0].lower() in projects
+    accounts = [account.replace(".", "_") if mistakable else account]
+    accounts += [f"{project}.{account}" for project in projects_by_user.get(user, ())]
+    return [f"{account}@{local_domain}" for account in accounts]

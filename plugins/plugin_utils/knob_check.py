@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils import config_syntax
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils import classad_syntax, knob_macros, knob_names
+from ansible_collections.larkpool.htcondor.plugins.module_utils import classad_syntax, config_syntax
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils import knob_macros, knob_names
 
 MAX_KNOBS = 10_000
 OLDEST_SUPPORTED = (23, 0)

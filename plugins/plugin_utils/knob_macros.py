@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.classad_syntax import UNKNOWN
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import MAX_VALUE_LENGTH
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.classad_syntax import UNKNOWN
 
 MAX_DEPTH = 100
 

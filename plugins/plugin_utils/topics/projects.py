@@ -22,6 +22,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 # With these, GROUP_QUOTA_<name> would be another knob.
 _RESERVED = re.compile(r"dynamic_.*|max_allocation_rounds|round_robin_rate", re.I)
 _REFUSAL = "LarkpoolProjectRefusal"
+_NICE_IGNORED = "LarkpoolNiceIgnored"
 
 
 def check(site: Site) -> Iterable[Problem]:
@@ -48,6 +49,8 @@ def plan(host: Host, site: Site) -> Part | None:
         job_policy.transform(part, PROJECT, f'SET {PROJECT} ""')
     if host.is_access_point:
         job_policy.add_names(part, "IMMUTABLE_JOB_ATTRS", PROJECT)
+        # Without it, a job that a factory makes later could bring attributes of its own past the transforms.
+        part.fixed["TRANSFORM_FACTORY_AND_JOB_ADS"] = True
     return part
 
 
@@ -142,6 +145,7 @@ def _assign_groups(part: Part, projects: Projects, local_domain: str) -> None:
         f"SET {_REFUSAL} undefined",
         f'EVALSET {_REFUSAL} {PROJECT} == "" || {PROJECT} == {nice} || {PROJECT} == {granted}'
         f" || {job_policy.FROM_ACCEPTED_WORK} ? undefined : {refusal}",
+        f'EVALSET {_NICE_IGNORED} {PROJECT} =?= {nice} && {granted} != "" ? true : undefined',
         f'EVALSET AcctGroup {granted} != "" ? {granted} : ({PROJECT} =?= {nice} ? {nice} : undefined)',
         f'EVALSET {PROJECT} AcctGroup is undefined || AcctGroup == {nice} ? "" : AcctGroup',
         f"EVALSET AcctGroupUser AcctGroup isnt undefined ? {account}"
@@ -152,4 +156,4 @@ def _assign_groups(part: Part, projects: Projects, local_domain: str) -> None:
     job_policy.add_names(part, "IMMUTABLE_JOB_ATTRS", "AcctGroup", "AcctGroupUser", "AccountingGroup")
     job_policy.refuse_at_submit(part, PROJECT, f"isString({_REFUSAL})", _REFUSAL)
     notice = f'strcat("nice_user does not lower the priority of a job in a project. This one counts for ", {PROJECT})'
-    job_policy.refuse_at_submit(part, "LarkpoolNice", f'NiceUser && {PROJECT} != ""', notice, only_warn=True)
+    job_policy.refuse_at_submit(part, "LarkpoolNice", _NICE_IGNORED, notice, only_warn=True)
