@@ -9,4 +9,16 @@ authors:
 license:
   - GPL-3.0-or-later
 tags: [infrastructure, linux, networking, htcondor]
-build_ignore: [collections, library, .venv, .ansible, .ci, dist, out, molecule, tests, benchmarks]
+build_ignore:
+  - .*
+  - ansible.cfg
+  - benchmarks
+  - bin
+  - collections
+  - dist
+  - library
+  - molecule
+  - out
+  - pyproject.toml
+  - requirements-dev.lock
+  - tests

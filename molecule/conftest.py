@@ -18,16 +18,12 @@ def inventory(request):
 def lab(inventory):
     """The scenario's converged lab. Molecule makes it; under plain pytest it is made here unless it is up."""
     lab = Lab()
-    if lab.state.exists():
+    was_up = lab.state.exists()
+    with lab.borrowed():
         lab.up(inventory)
+        if not was_up:
+            lab.converge()
         yield lab
-        return
-    try:
-        lab.up(inventory)
-        lab.converge()
-        yield lab
-    finally:
-        lab.down()
 
 
 @pytest.fixture(scope="session")

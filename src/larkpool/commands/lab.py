@@ -1,10 +1,8 @@
 """``larkpool lab``: rehearse a site in containers on this machine."""
 
 import argparse
-import functools
 import os
 import signal
-import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -35,33 +33,18 @@ def register(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from larkpool.lab import Lab, LabError
-    from larkpool.lab.system import on_stop_signals
+    from larkpool.lab.terminal import attend
 
-    try:
-        with on_stop_signals(signal.default_int_handler):
-            args.action(Lab(progress=functools.partial(print, flush=True)), args)
-    except LabError as error:
-        print(f"larkpool lab: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("larkpool lab: interrupted", file=sys.stderr)
-        return 130
-    return 0
+    return attend("larkpool lab", lambda lab: args.action(lab, args))
 
 
 def _up(lab: "Lab", args: argparse.Namespace) -> None:
-    was_up = lab.state.exists()
-    try:
-        print(f"Starting the hosts of {args.site}", flush=True)
+    with lab.borrowed(keep=True):
+        lab.progress(f"Starting the hosts of {args.site}")
         lab.up(args.site)
         if args.converge:
-            print("Converging", flush=True)
+            lab.progress("Converging")
             lab.converge()
-    except KeyboardInterrupt:
-        if not was_up:
-            lab.down()
-        raise
     print(f"Lab {lab.name} is up: {', '.join(lab.hosts)}")
 
 

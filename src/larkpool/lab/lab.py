@@ -145,6 +145,19 @@ class Lab:
         with self._locked():
             self._remove()
 
+    @contextlib.contextmanager
+    def borrowed(self, keep: bool = False) -> Iterator[None]:
+        """Afterwards take down a lab that was not up before; with ``keep``, only after an interrupt."""
+        was_up = self.state.exists()
+        try:
+            yield
+        except KeyboardInterrupt:
+            keep = False
+            raise
+        finally:
+            if not (was_up or keep):
+                self.down()
+
     def _remove(self) -> None:
         if not self.state.exists():
             return

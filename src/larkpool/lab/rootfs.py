@@ -14,7 +14,7 @@ IPERF_UNIT = """\
 Description=iperf3 server on port %i
 
 [Service]
-ExecStart=/usr/bin/iperf3 --server --port %i --rcv-timeout 20000
+ExecStart=/usr/bin/iperf3 --server --json --port %i --rcv-timeout 20000
 User=nobody
 Restart=always
 
@@ -53,6 +53,7 @@ def prepare(root: Path, host: HostSpec, hosts: Sequence[HostSpec], keys: Path) -
         "etc/machine-id": f"{0x77:02x}{host.number:030x}\n",
         "etc/resolv.conf": f"nameserver {GATEWAY}\noptions timeout:1 attempts:1\n",
         "etc/apt/sources.list": "deb [trusted=yes] file:/srv/packages ./\n" if host.packages else "",
+        "etc/apt/apt.conf.d/50lab": 'Acquire::Languages "none";\n',
         "etc/ssh/sshd_config.d/lab.conf": "HostKey /etc/ssh/lab_key\nMaxSessions 100\nUsePAM no\n",
         "etc/sysctl.d/50-lab.conf": "net.ipv4.ping_group_range = 0 2147483647\n",
         "root/.ssh/authorized_keys": (keys / "client.pub").read_text(),

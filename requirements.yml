@@ -1,0 +1,3 @@
+---
+# Outside collections that Larkpool needs. It uses only ansible.builtin.
+collections: []

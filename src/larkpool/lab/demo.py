@@ -1,0 +1,77 @@
+"""The demo: jobs ask for bandwidth in a fresh pool, and iperf3 says what they get."""
+
+import argparse
+import itertools
+import json
+import sys
+from pathlib import Path
+
+from larkpool.lab import Job, Lab, LabError
+from larkpool.lab.report import Measurement, plot, table
+from larkpool.lab.rootfs import IPERF_PORTS
+from larkpool.lab.terminal import attend
+
+RATES = (5, 20, 50, 100)
+DIRECTIONS = {"upload": "", "download": "--reverse"}
+SECONDS = 10
+
+
+def _measurement(job: Job, requested: int, direction: str) -> Measurement:
+    ad = job.wait()
+    if ad.get("ExitCode") != 0:
+        raise LabError(f"job {job.id} failed:\n{job.read('out')[-1000:]}{job.read('err')}")
+    report = json.loads(job.read())
+    # Only the receiver knows what arrived; a sender also counts what waits in its buffers.
+    receiver = report["server_output_json"] if direction == "upload" else report
+    seconds = [interval["sum"] for interval in receiver["intervals"][:SECONDS]]
+    return Measurement(
+        job=job.id,
+        host=ad["LastRemoteHost"].partition("@")[2],
+        direction=direction,
+        requested=requested,
+        measured=report["end"]["sum_received"]["bits_per_second"] / 1e6,
+        each_second=[second["bits_per_second"] / 1e6 for second in seconds],
+    )
+
+
+def measure(lab: Lab) -> list[Measurement]:
+    jobs = []
+    for port, (rate, direction) in zip(IPERF_PORTS, itertools.product(RATES, DIRECTIONS), strict=True):
+        iperf = f"iperf3 --client wan --port {port} --time {SECONDS} --json --get-server-output {DIRECTIONS[direction]}"
+        job = lab["ap1"].submit(iperf, request_bandwidth=rate)
+        lab.progress(f"  job {job.id}: request_bandwidth = {rate}, {direction} for {SECONDS} s as fast as it can")
+        jobs.append((job, rate, direction))
+    measurements = []
+    for job, rate, direction in jobs:
+        measurements.append(_measurement(job, rate, direction))
+        lab.progress(f"  job {job.id} ended ({len(measurements)} of {len(jobs)})")
+    return measurements
+
+
+def _show(lab: Lab, keep: bool, picture: Path) -> None:
+    with lab.borrowed(keep):
+        lab.progress("[1/3] Starting the hosts of inventories/demo")
+        lab.up("demo")
+        lab.progress("[2/3] Converging them with larkpool.htcondor.site")
+        lab.converge()
+        lab.progress("[3/3] Running jobs that send to and from the host wan")
+        measurements = measure(lab)
+    print(f"\n{table(measurements)}\n")
+    plot(measurements, picture)
+    print(f"Plot: {picture}")
+    if lab.state.exists():
+        print("The lab is up. Try: .venv/bin/larkpool lab exec --user user1 ap1 -- condor_status")
+    else:
+        print("The lab is down again. To look around in it, run bin/demo --keep.")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bin/demo", description=__doc__)
+    parser.add_argument("--keep", action="store_true", help="leave the lab up afterwards")
+    parser.add_argument("--plot", type=Path, default=Path("out/demo.png"), help="where the plot goes (%(default)s)")
+    args = parser.parse_args()
+    return attend(parser.prog, lambda lab: _show(lab, args.keep, args.plot.resolve()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
