@@ -97,7 +97,7 @@ class Lab:
             if self._record.exists() and any(host.pid for host in self.hosts.values()):
                 if [host.spec for host in self.hosts.values() if host.pid] != specs:
                     raise LabError(
-                        f"lab {self.name} is up with other hosts, from {self.inventory}: "
+                        f"lab {self.name} is up with other hosts (from {self.inventory}), or one has stopped: "
                         "run `larkpool lab down`, or name another lab in LARKPOOL_LAB"
                     )
             else:

@@ -74,25 +74,30 @@ def _numbers(hostvars: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
     """Each host's place on the wire: the one that its ansible_host names, or the next that is free."""
     if len(hostvars) > len(HOST_NUMBERS):
         raise LabError(f"the inventory has {len(hostvars)} hosts, and a lab holds {len(HOST_NUMBERS)}")
-    owners: dict[int, str] = {}
+    chosen: dict[str, int] = {}
+    owners: dict[str, str] = {}
     for name, variables in hostvars.items():
         address = _address(variables)
+        contact = str(address or variables.get("ansible_host", name)).lower()
+        if owners.setdefault(contact, name) != name:
+            raise LabError(f"{owners[contact]} and {name} both have ansible_host {contact}")
+        if contact == "localhost" or (address and address.is_loopback):
+            raise LabError(f"{name}: {contact} is every host's own loopback; give it another name or ansible_host")
         if address and address in NETWORK:
             number = address.packed[-1]
             if number not in HOST_NUMBERS:
                 first, last = NETWORK[HOST_NUMBERS[0]], NETWORK[HOST_NUMBERS[-1]]
                 raise LabError(f"{name}: ansible_host is {address}; on the lab's wire, hosts take {first} to {last}")
-            if owners.setdefault(number, name) != name:
-                raise LabError(f"{owners[number]} and {name} both have ansible_host {address}")
-    free = (number for number in HOST_NUMBERS if number not in owners)
-    chosen = {name: number for number, name in owners.items()}
+            chosen[name] = number
+    free = (number for number in HOST_NUMBERS if number not in chosen.values())
     return {name: chosen.get(name) or next(free) for name in sorted(hostvars)}
 
 
 def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
     for key in variables:
         if key.startswith("lab_") and key not in DEFAULTS:
-            raise LabError(f"{name}: unknown variable {key}; did you mean {_nearest(key, DEFAULTS)}?")
+            (nearest,) = difflib.get_close_matches(key, DEFAULTS, n=1, cutoff=0)
+            raise LabError(f"{name}: unknown variable {key}; did you mean {nearest}?")
     values = DEFAULTS | {"lab_iperf": name == "wan"} | dict(variables)
 
     def integer(key: str, low: int, high: int) -> int:
@@ -130,10 +135,6 @@ def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
         shared_home=boolean("lab_shared_home"),
         iperf=boolean("lab_iperf"),
     )
-
-
-def _nearest(word: str, known: Mapping[str, Any]) -> str:
-    return difflib.get_close_matches(word, known, n=1, cutoff=0)[0]
 
 
 def host_specs(hostvars: Mapping[str, Mapping[str, Any]]) -> list[HostSpec]:

@@ -21,7 +21,7 @@ def _ip(namespace: str, commands: Iterable[str]) -> None:
 
 def management_addresses(host: HostSpec) -> tuple[str, str]:
     """The wire's and the guest's end of the link that ``lab exec`` uses."""
-    return f"192.0.2.{host.number * 2}", f"192.0.2.{host.number * 2 + 1}"
+    return f"198.19.255.{host.number * 2}", f"198.19.255.{host.number * 2 + 1}"
 
 
 class Wire:

@@ -1,0 +1,3 @@
+---
+# The lab itself, and the demo. inventory/ is a link to inventories/demo.
+{}
