@@ -34,8 +34,8 @@ TABLE = "src/condor_utils/param_info.in"
 CODE = ["src", "bindings", ":!src/condor_tests", ":!src/condor_unit_tests", ":!src/condor_examples", ":!*testdata*"]
 TYPES = {"BOOL": "bool", "INT": "number", "LONG": "number", "DOUBLE": "number"}
 READERS = {"param_boolean": "bool", "param_integer": "number", "param_longlong": "number", "param_double": "number"}
-# The manual's examples of names that the admin chooses.
-NOT_KNOBS = {"BIOTECH", "DOCKER_VOLUME_DIR_XXX_MOUNT_IF"}
+# Names of the admin's choice that the table once had as examples.
+EXAMPLES = {"BIOTECH"}
 # Knobs that no longer work, though the code still names them in order to warn.
 REMOVED_UNSEEN = {f"JOB_ROUTER_{name}": "25.0" for name in ("DEFAULTS", "ENTRIES", "ENTRIES_CMD", "ENTRIES_FILE")}
 NAME = r"[A-Za-z][A-Za-z0-9_]+"
@@ -131,9 +131,9 @@ def main() -> None:
 
     removed = removed_knobs(arguments.source)
     catalogue = {
-        "knobs": {name: kind for name, kind in knobs.items() if name not in NOT_KNOBS},
+        "knobs": knobs,
         "families": sorted(manual - set(knobs)),
-        "removed": {name: series for name, series in removed.items() if name not in NOT_KNOBS} | REMOVED_UNSEEN,
+        "removed": {name: series for name, series in removed.items() if name not in EXAMPLES} | REMOVED_UNSEEN,
         "templates": sorted(set().union(*map(installed_templates, arguments.roots))),
         "functions": sorted(set().union(*(functions(arguments.source, tag) for tag in tags))),
     }

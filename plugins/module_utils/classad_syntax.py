@@ -13,7 +13,7 @@ MAX_NESTING = 160
 _TOKEN = re.compile(
     r"""(?P<blank>(?:\s|//[^\n]*|/\*.*?\*/)+)
     | (?P<macro>(?:\w[\w.]*)?\x01[\w.\x01]*)
-    | (?P<number>(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?[\w.]*)
+    | (?P<number>(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?(?:(?=is)|[\w.]*))
     | (?P<word>[a-z_]\w*)
     | (?P<string>"(?:[^"]|(?<=\\)"(?=[^\n]))*(?:(?<!\\)"|"(?![^\n])))
     | (?P<quoted>'(?:[^']|(?<=\\)'(?=[^\n]))*(?:(?<!\\)'|'(?![^\n])))
@@ -175,10 +175,11 @@ class _Parser:
 
     def items(self, closing: str) -> None:
         separators = (",", ";") if closing == ")" else (",",)
-        while not self.accept(closing):
+        if not self.accept(closing):
             self.expression()
-            if not self.accept(*separators) and self.kind != closing:
-                raise self.error(f"',' or {closing!r}")
+            while self.accept(*separators):
+                self.expression()
+            self.expect(closing, f"',' or {closing!r}")
 
     def record(self) -> None:
         while not self.accept("]"):

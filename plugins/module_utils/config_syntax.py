@@ -18,7 +18,7 @@ _USE = re.compile(r"use[ \t]+(\w+)[ \t]*(?::(.*))?", re.I | re.A)
 _TEMPLATE = re.compile(r"\w+[ \t]*(?:\(.*\))?", re.A)
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
-_MACRO_START = re.compile(r"\$(?=\w*\()", re.A)
+_MACRO_START = re.compile(r"\$\$|\$(?=\w*\()", re.A)
 
 
 class ConfigSyntaxError(ValueError):
@@ -98,7 +98,9 @@ def templates(name: str, value: object) -> list[tuple[str, str]]:
 
 def literal(text: str) -> str:
     """``text`` with its macros disarmed, for a value that must read back as it stands."""
-    return _MACRO_START.sub("$(DOLLAR)", text)
+    if "$(dollar" in text.lower():
+        raise ConfigSyntaxError(f"{text!r} holds $(DOLLAR), which HTCondor expands however it is written")
+    return _MACRO_START.sub(lambda match: "$$" if match[0] == "$$" else "$(DOLLAR)", text)
 
 
 def classad_string(text: str) -> str:

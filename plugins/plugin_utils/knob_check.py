@@ -67,7 +67,8 @@ class _Checker:
         self, values: dict[str, str], templates: list[tuple[str, str]], unchecked: set[str], version: str
     ) -> None:
         self.values, self.templates, self.unchecked = values, templates, unchecked
-        self.version = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+        # A feature series, such as 25.x, starts at its .1 release.
+        self.version = (*map(int, re.findall(r"\d+", version.lower().replace("x", "1"))), 0)
         self.macros = knob_macros.Macros(values)
         self.defined = {_bare(name) for name in values}
         self.mentioned = _words(" ".join(template for _, template in templates))
