@@ -14,6 +14,7 @@ from larkpool.agent.system import NetworkError, run, start_time
 
 BRIDGE = "larkpool0"
 _PID_FILE = Path("/run/openvswitch/ovs-vswitchd.pid")
+_OFCTL = ("ovs-ofctl", "--no-names", "--protocols=OpenFlow13")
 _TAG = {"larkpool-owner": "agent"}
 _OURS = ["external_ids", "includes", to_map(_TAG)]
 _THE_BRIDGE = ["name", "==", BRIDGE]
@@ -92,11 +93,11 @@ class Switch:
 
 def set_flows(table: Iterable[str]) -> None:
     """OVS is sent only the difference."""
-    run("ovs-ofctl", "--no-names", "replace-flows", BRIDGE, "-", lines=table, timeout=20)
+    run(*_OFCTL, "replace-flows", BRIDGE, "-", lines=table, timeout=20)
 
 
 def flows_differ(table: Iterable[str]) -> bool:
-    return bool(run("ovs-ofctl", "--no-names", "diff-flows", BRIDGE, "/dev/stdin", lines=table, accept=(0, 2)))
+    return bool(run(*_OFCTL, "diff-flows", BRIDGE, "/dev/stdin", lines=table, accept=(0, 2)))
 
 
 def changes(rows: Rows, wanted: Wanted) -> Iterator[Change]:

@@ -1,0 +1,45 @@
+---
+# A 25.x manager matches execute points of both versions. ep2 is reached through CCB.
+all:
+  vars:
+    pool_name: shaped.test
+    job_network_enabled: true
+    job_network_datapath: userspace
+    job_network_wheelhouse: /srv/wheelhouse
+    job_network_bandwidth: 1000
+    job_network_max_request: 800
+    job_network_loopback_ports: [3128]
+    job_network_ready_namespaces: 8
+    pool_config: &lab_config
+      NUM_CPUS: 20
+      NEGOTIATOR_INTERVAL: 2
+      NEGOTIATOR_MIN_INTERVAL: 1
+      NEGOTIATOR_CYCLE_DELAY: 1
+      SCHEDD_MIN_INTERVAL: 1
+      PERIODIC_EXPR_INTERVAL: 2
+      STARTER_UPDATE_INTERVAL: 5
+      STARTER_NOT_RESPONDING_TIMEOUT: 15
+      UPDATE_INTERVAL: 5
+  hosts:
+    wan:
+      ansible_host: 10.77.0.90
+  children:
+    central_managers:
+      hosts:
+        cm1:
+          ansible_host: 10.77.0.10
+          lab_image: forky
+    access_points:
+      hosts:
+        ap1:
+          ansible_host: 10.77.0.11
+    execute_points:
+      hosts:
+        ep1:
+          ansible_host: 10.77.0.21
+        ep2:
+          ansible_host: 10.77.0.22
+          lab_image: forky
+          pool_config:
+            <<: *lab_config
+            CCB_ADDRESS: $(COLLECTOR_HOST)
