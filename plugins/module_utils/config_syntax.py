@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping
 
+MAX_NAME_LENGTH = 200
 MAX_VALUE_LENGTH = 4 * 2**20
 
 # A macro that nothing defines. It expands to nothing, and keeps a final backslash from swallowing the next line.
@@ -56,6 +57,8 @@ def knob_name(name: object) -> str:
     if not isinstance(name, str):
         raise ConfigSyntaxError(f"a knob's name must be text, and YAML read this one as {name!r}; put it in quotes")
     name = name.strip(_BLANK)
+    if len(name) > MAX_NAME_LENGTH:
+        raise ConfigSyntaxError(f"a knob's name is longer than the limit of {MAX_NAME_LENGTH} characters")
     if not _NAME.fullmatch(name):
         raise ConfigSyntaxError("a knob's name holds only letters, digits and underscores, with a dot after a prefix")
     if name == "include":  # INCLUDE is a knob: the directory of HTCondor's headers

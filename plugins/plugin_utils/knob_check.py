@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import classad_syntax, config_syntax
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import knob_macros, knob_names
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.spelling import Speller
 
 MAX_KNOBS = 10_000
 OLDEST_SUPPORTED = (23, 0)
@@ -76,7 +78,11 @@ class _Checker:
         for name, text in values.items():
             self.mentioned |= _words(text) - {_bare(name)}
             if _ATTRIBUTE_LISTS.fullmatch(_bare(name)):
-                self.attributes |= _words(re.sub(r"\$\w*\([^)]*\)", " ", text))
+                self.attributes |= _words(re.sub(r"\$\w*\([^$)]*\)", " ", text))
+
+    @functools.cached_property
+    def speller(self) -> Speller:
+        return Speller(sorted(self.defined))
 
     def check_templates(self) -> Iterator[Finding]:
         known = {name.upper(): name for name in knob_names.catalogue()["templates"]}
@@ -84,7 +90,7 @@ class _Checker:
             name = template.partition("(")[0].strip()
             typed = f"{category}:{name}".upper()
             if typed not in known and name.upper() not in self.unchecked:
-                meant = knob_names.near_miss(typed, known)
+                meant = Speller(known).near_miss(typed)
                 hint = f"Did you mean {known[meant]}?" if meant else f"`condor_config_val use {category}` lists them."
                 yield Finding(f"use {category}", f"HTCondor has no template {name}", f"{hint} {OVERRIDE}")
 
@@ -102,7 +108,7 @@ class _Checker:
     def check_name(self, name: str) -> Iterator[Finding]:
         bare, prefix = _bare(name), name.partition(".")[0]
         unknown_prefix = prefix != name and prefix not in knob_names.SUBSYSTEMS and prefix not in self.mentioned
-        if unknown_prefix and (meant := knob_names.near_miss(prefix, knob_names.SUBSYSTEMS)):
+        if unknown_prefix and (meant := Speller(knob_names.SUBSYSTEMS).near_miss(prefix)):
             yield Finding(name, f"HTCondor has no daemon {prefix}", f"Did you mean {meant}? {OVERRIDE}")
         if bare in self.mentioned:
             return
@@ -121,7 +127,7 @@ class _Checker:
             macro = _bare(typed.upper())
             if macro in self.defined or macro in self.unchecked or knob_names.is_known(macro):
                 continue
-            if meant := knob_names.near_miss(macro, self.defined) or knob_names.likely_meant(macro):
+            if meant := self.speller.near_miss(macro) or knob_names.likely_meant(macro):
                 message = f"$({typed}) is not defined here, and would expand to nothing"
                 yield Finding(name, message, f"Did you mean $({meant})? {OVERRIDE}")
 
@@ -143,6 +149,6 @@ class _Checker:
         known = knob_names.catalogue()["functions"]
         for function in sorted(called) if self.defined.isdisjoint(_FUNCTION_LIBRARIES) else ():
             if function.lower() not in known:
-                meant = knob_names.near_miss(function.lower(), known)
+                meant = Speller(known).near_miss(function.lower())
                 remedy = f"Did you mean {meant}()? {OVERRIDE}" if meant else OVERRIDE
                 yield Finding(name, f"ClassAds have no function {function}(), so the value would be an error", remedy)

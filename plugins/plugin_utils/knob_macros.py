@@ -12,7 +12,7 @@ MAX_DEPTH = 100
 
 _FUNCTIONS = "ENV|RANDOM_CHOICE|RANDOM_INTEGER|CHOICE|SUBSTR|INT|REAL|STRING|EVAL|BASENAME|DIRNAME|F[A-Za-z]*"
 _PIECE = re.compile(rf"(\$(?:\$|{_FUNCTIONS})?\(|[()])")
-_REFERENCE = re.compile(r"(?<!\$)\$\(([\w.]+)\)", re.A)
+_REFERENCE = re.compile(r"(?<!\$)\$\(([\w.]{1,200})\)", re.A)
 
 
 class MacroError(ValueError):

@@ -8,9 +8,11 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.spelling import Speller
 
 SUBSYSTEMS = frozenset(
     "ANNEXD COLLECTOR CREDD DAGMAN DEFRAG GANGLIAD GRIDMANAGER HAD JOB_ROUTER KBDD MASTER METRICD NEGOTIATOR PROCD "  # noqa: SIM905
@@ -75,38 +77,14 @@ def chosen_parts(name: str) -> list[str]:
 @functools.cache
 def likely_meant(name: str) -> str | None:
     """The knob that an unknown ``name`` is a slip away from."""
-    if meant := near_miss(name, catalogue()["knobs"]) or near_miss(name, _closed_families()):
+    if meant := _speller().near_miss(name):
         return meant
-    return None if chosen_parts(name) else near_miss(name, _family_members_like(name))
+    return None if chosen_parts(name) else Speller(_family_members_like(name)).near_miss(name)
 
 
-def near_miss(word: str, known: Iterable[str]) -> str | None:
-    """The name that differs from ``word`` by a slip or two, by underscores, or by the order of its words."""
-    allowed = 0 if len(word) < 4 else 1 if len(word) < 14 else 2
-    squeezed, words, lettering = word.replace("_", ""), sorted(word.split("_")), re.sub(r"\d", "", word)
-    # A name that only adds or changes a number, such as COLLECTOR2_LOG, is a second daemon or slot.
-    near = [name for name in known if abs(len(name) - len(word)) <= 3 and name not in (word, lettering)]
-    for name in near:
-        if name.replace("_", "") == squeezed or (len(name) == len(word) and sorted(name.split("_")) == words):
-            return name
-    for slips in range(1, allowed + 1):
-        if found := [name for name in near if _within(word, name, slips) and re.sub(r"\d", "", name) != lettering]:
-            return min(found)
-    return None
-
-
-def _within(first: str, second: str, slips: int) -> bool:
-    """Whether so many added, dropped, changed or swapped letters turn one word into the other."""
-    if abs(len(first) - len(second)) > slips:
-        return False
-    same = next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
-    if same is None or not slips:
-        return same is None
-    first, second = first[same:], second[same:]
-    rests = [(first[1:], second), (first, second[1:]), (first[1:], second[1:])]
-    if first[:2] == second[1::-1]:
-        rests.append((first[2:], second[2:]))
-    return any(_within(a, b, slips - 1) for a, b in rests)
+@functools.cache
+def _speller() -> Speller:
+    return Speller([*catalogue()["knobs"], *sorted(_closed_families())])
 
 
 def _families() -> list[str]:

@@ -1,9 +1,6 @@
 import datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import (
     MAX_VALUE_LENGTH,
     ConfigSyntaxError,
@@ -11,6 +8,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax im
     literal,
     render,
 )
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 
 @pytest.mark.parametrize(

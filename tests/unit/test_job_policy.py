@@ -3,11 +3,10 @@
 import re
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import plan_inventory
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 GROUPS = {"central_managers": ["cm"], "access_points": ["ap"], "execute_points": ["ep"]}
 

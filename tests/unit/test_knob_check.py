@@ -1,12 +1,11 @@
 import contextlib
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils import classad_syntax
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import knob_names
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.knob_check import MAX_KNOBS, check_knobs
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 

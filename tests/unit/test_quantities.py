@@ -1,7 +1,4 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils.quantities import (
     MIB,
     format_duration,
@@ -9,6 +6,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.quantities impor
     parse_duration,
     parse_size,
 )
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 
 @pytest.mark.parametrize(
