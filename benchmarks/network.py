@@ -92,7 +92,7 @@ def delay(lab):
         idle, busy = re.findall(r"= [\d.]+/([\d.]+)/", host.out(["ip", "netns", "exec", namespace, "sh", "-c", script]))
         return float(busy) - float(idle), statistics.mean(received(json.loads(host.out("cat /tmp/load.json"))))
 
-    for control in ("bbr", "cubic"):
+    for control in ("bbr", "reno"):
         for way in WAYS:
             load = f"{iperf(100, way)} --congestion {control}"
             (ours, our_rate), (theirs, their_rate) = added(ep1, queue["namespace"], load), added(ep2, "delay", load)

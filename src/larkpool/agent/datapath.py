@@ -7,10 +7,12 @@ import struct
 from dataclasses import dataclass
 
 from larkpool.agent.settings import Layout
-from larkpool.agent.system import run
+from larkpool.agent.system import run, sockets_of
 
 _SIOCETHTOOL = 0x8946
 _ETHTOOL_STXCSUM = 0x17
+_SO_RCVBUFFORCE = 33
+_RECEIVE_BUFFER = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Kernel:
     def prepare(self, device: str) -> None:
         """Fit a device, in the calling thread's namespace, to send into the bridge."""
 
+    def tune(self, vswitchd: int) -> None:
+        """Fit ovs-vswitchd, given by its pid, to the ports that it has now."""
+
     def outbound(self, trunk: str, gateway: str) -> Hook:
         """Queued frames stay charged to the job's socket here, so its TCP slows down without a loss."""
         return clsact(gateway, "ingress")
@@ -57,6 +62,13 @@ class Userspace(Kernel):
         request = ctypes.create_string_buffer(struct.pack("II", _ETHTOOL_STXCSUM, 0))
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
             fcntl.ioctl(control, _SIOCETHTOOL, struct.pack("16sP16x", device.encode(), ctypes.addressof(request)))
+
+    def tune(self, vswitchd: int) -> None:
+        """Enlarge the sockets that OVS reads our ports with. It has no setting for them, and the default of some 90
+        frames loses a fifth of a stream at 500 Mbit/s."""
+        for each in sockets_of(vswitchd):
+            if each.family == socket.AF_PACKET and each.getsockname()[0].startswith("lark"):
+                each.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
 
     def outbound(self, trunk: str, gateway: str) -> Hook:
         """Divert a copy, as an egress hook does. The frame itself is charged to the one socket that OVS sends all

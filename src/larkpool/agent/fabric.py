@@ -64,6 +64,7 @@ class Fabric:
         if (table := self._table(shares)) != self._flows:
             switch.set_flows(table)
             self._flows = table
+            datapath.of(self._settings.layout).tune(self.vswitchd)
 
     def guard(self) -> None:
         layout = self._settings.layout

@@ -4,11 +4,13 @@ import contextlib
 import ctypes
 import os
 import socket
+import stat
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 _CLONE_NEWNET = 0x40000000
+_SYS_PIDFD_GETFD = 438
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -68,6 +70,22 @@ def inside(namespace: Path) -> Iterator[None]:
             yield
         finally:
             _setns(home.fileno())
+
+
+def sockets_of(pid: int) -> Iterator[socket.socket]:
+    """Copies of a process's sockets, each open until the next is asked for. None where the kernel forbids it."""
+    process = os.pidfd_open(pid)
+    try:
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            if (copy := _libc.syscall(_SYS_PIDFD_GETFD, process, int(number), 0)) < 0:
+                continue
+            if not stat.S_ISSOCK(os.fstat(copy).st_mode):
+                os.close(copy)
+                continue
+            with socket.socket(fileno=copy) as found:
+                yield found
+    finally:
+        os.close(process)
 
 
 def _setns(descriptor: int) -> None:
