@@ -17,7 +17,7 @@ def typed(*argv, lab, **options):
 
 
 def test_exec_passes_input_output_and_status(lab):
-    command = ["sh", "-c", 'cat; id -un; hostname; echo "$1" >&2; exit 7', "sh", "--user $x 'y'"]
+    command = ["sh", "-c", 'cat; id -un; hostname; echo "$2" >&2; exit 7', "sh", "--", "--user $x 'y'"]
     done = typed("larkpool", "lab", "exec", "--user", "user2", "ep1", "--", *command, lab=lab.name, input="in\n")
     assert (done.returncode, done.stdout, done.stderr) == (7, "in\nuser2\nep1\n", "--user $x 'y'\n")
 

@@ -26,8 +26,9 @@ def register(subparsers: Any) -> None:
     execute = actions.add_parser("exec", help="run a command on a host", usage="%(prog)s [--user USER] HOST -- CMD...")
     execute.add_argument("--user", default="root", help="the account to run as (root)")
     execute.add_argument("host", metavar="HOST")
-    execute.add_argument("command", nargs="+", metavar="CMD")
-    execute.set_defaults(action=_exec)
+    # With any other nargs, argparse drops a second "--" from the command.
+    execute.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD")
+    execute.set_defaults(action=_exec, refuse=execute.error)
 
     actions.add_parser("down", help="remove the lab").set_defaults(action=_down)
 
@@ -49,6 +50,8 @@ def _up(lab: "Lab", args: argparse.Namespace) -> None:
 
 
 def _exec(lab: "Lab", args: argparse.Namespace) -> None:
+    if not args.command or args.command[0].startswith("-"):
+        args.refuse("give options first, then HOST, then the command")
     argv = lab[args.host].argv(args.command, args.user)
     # Python ignores these two, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

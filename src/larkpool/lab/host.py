@@ -13,6 +13,8 @@ from larkpool.lab.system import LabError, run, wait_until
 from larkpool.lab.wire import management_addresses
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+BECOME = 'group=$(id -g -- "$0") && exec setpriv --reuid="$0" --regid="$group" --init-groups --reset-env "$@"'
+SETTLE = f'cd 2>/dev/null; export PATH={PATH} LANG=C.UTF-8; exec "$@"'
 Command = str | Sequence[str]
 
 
@@ -45,8 +47,7 @@ class Host:
         """What to run on this machine so that ``command`` runs on the host, even with the host's network cut."""
         if not (pid := self.pid):
             raise LabError(f"{self.name} is not running: run `larkpool lab up`")
-        inner = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "--reset-env"]
-        inner += ["sh", "-c", f'cd; export PATH={PATH} LANG=C.UTF-8; exec "$@"', "sh"]
+        inner = ["sh", "-c", BECOME, user, "sh", "-c", SETTLE, "sh"]
         inner += ["sh", "-c", command] if isinstance(command, str) else command
         if self.spec.guest:
             return ["ssh", "-F", f"{self._state}/ssh_config", management_addresses(self.spec)[1], shlex.join(inner)]

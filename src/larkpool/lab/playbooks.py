@@ -89,8 +89,10 @@ def execute(
 
     def record(event: dict[str, Any]) -> bool:
         data = event.get("event_data", {})
-        if event.get("stdout"):
-            outcome.output += event["stdout"].replace("\r\n", "\n") + "\n"
+        if text := event.get("stdout", "").replace("\r\n", "\n"):
+            outcome.output += text + "\n"
+            if "[WARNING]" in text:
+                progress(text[text.index("[WARNING]") :].partition("\n")[0])
         if status := OUTCOMES.get(event["event"]):
             failed = status != "ok" and not data.get("ignore_errors")
             outcome.results.append(TaskResult(data["host"], data["task"], failed, data["res"]))
