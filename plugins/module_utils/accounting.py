@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 PROJECT_ATTRIBUTE = "LarkpoolProject"
+NO_PROJECT = "no_project"
 MAP_NAME = "LarkpoolProjects"
 MAP_KNOB = f"CLASSAD_USER_MAPDATA_{MAP_NAME}"
 
@@ -25,16 +26,12 @@ def write_map(projects_by_user: Mapping[str, Sequence[str]]) -> str:
 
 
 def submitters(user: str, local_domain: str, user_map: str) -> list[str]:
-    """The names that the negotiator charges an identity under: in no project, then in each of its projects.
+    """The names that the negotiator charges an identity under, one for each of its projects.
 
     This follows the transform in ``topics/projects.py``. A foreign user must not share a local one's account.
     """
-    projects_by_user = {words[1]: words[2].split(",") for words in map(str.split, user_map.splitlines()) if words}
+    lines = map(str.split, user_map.splitlines())
+    projects = next((words[2].split(",") for words in lines if words[:2] == ["*", user]), [NO_PROJECT])
     name, _, domain = user.rpartition("@")
-    is_local = domain == local_domain.lower()
-    account = name if is_local else f"{name}_at_{domain.replace('.', '_')}"
-    projects = {project.lower() for projects in projects_by_user.values() for project in projects}
-    mistakable = not is_local or name.partition(".")[0].lower() in projects
-    accounts = [account.replace(".", "_") if mistakable else account]
-    accounts += [f"{project}.{account}" for project in projects_by_user.get(user, ())]
-    return [f"{account}@{local_domain}" for account in accounts]
+    account = name if domain == local_domain.lower() else f"{name}_at_{domain.replace('.', '_')}"
+    return [f"{project}.{account}@{local_domain}" for project in projects]

@@ -15,7 +15,10 @@ _EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.S)
 _CAUSES = (
     (r"contact the condor_collector|contact collector", "the collector does not answer; is the central manager up?"),
     (r"(find|locate) (the )?address|Can't locate", "the daemon is not running, or is not in the collector yet"),
-    (r"AUTHENTICATE|[Pp]ermission denied|DENIED", "this user is not authorized; use `become: true`"),
+    (
+        r"AUTHENTICATE|[Pp]ermission denied|DENIED|Not an administrator",
+        "this user is not authorized; use `become: true`",
+    ),
     (r"Failed to connect|Can't connect", "the daemon does not answer"),
 )
 

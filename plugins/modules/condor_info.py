@@ -147,12 +147,12 @@ def read_ads(params: dict[str, Any]) -> dict[str, Any]:
             classad_syntax.parse(constraint)
         except classad_syntax.ExpressionError as error:
             raise CondorError(f"constraint is not a ClassAd expression: {error}") from None
-    wanted = {name.lower() for name in attributes}
-    if "all" in wanted:
-        attributes = []
-    ads = find_ads(query, constraint, attributes, limit + 1)
-    kept = [{name: ad[name] for name in ad if not attributes or name.lower() in wanted} for ad in ads[:limit]]
-    return {"ads": kept, "truncated": len(ads) > limit}
+    as_typed = {name.lower(): name for name in attributes}
+    everything = "all" in as_typed
+    ads = find_ads(query, constraint, [] if everything else attributes, limit + 1)
+    if not everything:
+        ads = [{as_typed[name.lower()]: ad[name] for name in ad if name.lower() in as_typed} for ad in ads]
+    return {"ads": ads[:limit], "truncated": len(ads) > limit}
 
 
 def read_config(params: dict[str, Any]) -> dict[str, Any]:

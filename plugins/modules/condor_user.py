@@ -23,8 +23,8 @@ options:
   priority_factor:
     description:
       - From 1 up. A user with twice the factor gets half the cores; HTCondor's default is 1000.
-      - It is set for the user's jobs in each of their projects, and in none. It weighs them against the other users of
-        the same project, and does not change the project's quota.
+      - It is set for the user's jobs in each of the projects that they are in now. It weighs them against the other
+        users of the same project, and does not change the project's quota.
     type: float
   banned:
     description:
@@ -76,7 +76,7 @@ priority_factors:
   description: The factor of each name that the negotiator charges the user under.
   returned: when O(priority_factor) is set
   type: dict
-  sample: {alice@example.org: 2000, atlas.alice@example.org: 2000}
+  sample: {atlas.alice@example.org: 2000}
 banned:
   description: Whether the user is banned.
   returned: when O(banned) is set
@@ -132,7 +132,7 @@ def plan_priority(change: Change, user: str, domain: str, factor: float) -> None
     before = change.before["priority_factors"] = {name: current.get(name) for name in names}
     after = change.after["priority_factors"] = dict(before)
     for name in names:
-        # The negotiator prints six digits.
+        # The negotiator rounds what it stores and prints.
         if not math.isclose(before[name] or 0, factor, rel_tol=1e-5):
             after[name] = factor
             change.commands.append(["condor_userprio", "-setfactor", name, repr(factor)])

@@ -42,7 +42,7 @@ def test_members_as_people_type_them():
 def test_quotas_follow_the_shares_and_leave_the_reserve(shares, reserve):
     projects = [{"name": f"p{n}", "share": share} for n, share in enumerate(shares)] + [{"name": "fixed", "cpus": 10}]
     text = config("cm", pool_projects=projects, pool_no_project_percent=reserve)
-    quotas = [float(quota) for quota in re.findall(r"GROUP_QUOTA_DYNAMIC_\w+ = (.*)", text)]
+    quotas = [float(quota) for quota in re.findall(r"GROUP_QUOTA_DYNAMIC_p\d+ = (.*)", text)]
     assert quotas == pytest.approx([share / sum(shares) * (1 - reserve / 100) for share in shares])
     assert "GROUP_QUOTA_fixed = 10\n" in text
 
@@ -82,10 +82,10 @@ def test_mistakes_are_named(variables, words):
 @pytest.mark.parametrize(
     ("user", "accounts"),
     [
-        ("alice@example.org", ["alice", "a.alice", "b.alice"]),
-        ("alice@other.org", ["alice_at_other_org", "b.alice_at_other_org"]),
-        ("john.doe@example.org", ["john.doe"]),
-        ("a.alice@example.org", ["a_alice"]),
+        ("alice@example.org", ["a.alice", "b.alice"]),
+        ("alice@other.org", ["b.alice_at_other_org"]),
+        ("john.doe@example.org", ["no_project.john.doe"]),
+        ("a.alice@example.org", ["no_project.a.alice"]),
     ],
 )
 def test_no_user_is_charged_under_anothers_name(user, accounts):

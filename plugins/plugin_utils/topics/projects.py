@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting
+from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import NO_PROJECT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE as PROJECT
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_policy
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
@@ -26,25 +27,24 @@ _NICE_IGNORED = "LarkpoolNiceIgnored"
 
 
 def check(site: Site) -> Iterable[Problem]:
-    hosts = list({host.name: host for host in (*site.central_managers, *site.access_points)}.values())
-    return site.disagreement("pool_projects", hosts)
+    return site.disagreement("pool_projects")
 
 
 def plan(host: Host, site: Site) -> Part | None:
-    if not (host.is_central_manager or host.is_access_point):
-        return None
     projects = host["pool_projects"]
     if problems := site.once(_problems, projects):
         return Part(problems=problems)
     part = Part()
     domain = host["pool_uid_domain"] or host["pool_name"] or ""
-    if projects:
+    if projects and host.is_execute_point and host["pool_exact_quotas"]:
+        _match_job_by_job(part, host)
+    if projects and (host.is_central_manager or host.is_access_point):
         # Central managers have the map for condor_user, which sets a user's priority in each of their projects.
         part.fixed[accounting.MAP_KNOB] = site.once(_user_map, projects, domain)
     if projects and host.is_central_manager:
         _set_quotas(part, projects, host)
     if projects and host.is_access_point:
-        _assign_groups(part, projects, domain)
+        _assign_groups(part, domain)
     elif host.is_access_point:
         job_policy.transform(part, PROJECT, f'SET {PROJECT} ""')
     if host.is_access_point:
@@ -74,8 +74,8 @@ def _faults(project: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     if not _NAME.fullmatch(name):
         remedy = "Use up to 64 letters, digits and underscores, and start with a letter."
         yield "name", f"{name!r:.80} cannot be part of a knob's name", remedy
-    elif _RESERVED.fullmatch(name):
-        yield "name", f"GROUP_QUOTA_{name} means something else to HTCondor", "Choose another name."
+    elif _RESERVED.fullmatch(name) or name.lower() == NO_PROJECT:
+        yield "name", f"GROUP_QUOTA_{name} means something else to HTCondor or Larkpool", "Choose another name."
     for member in project["members"]:
         try:
             accounting.identity(member, "")
@@ -111,19 +111,30 @@ def _set_quotas(part: Part, projects: Projects, host: Host) -> None:
         if not surplus and not (project["share"] if project["cpus"] is None else project["cpus"]):
             message = f"{name} has no quota and takes no surplus, so its jobs never start"
             part.problems.append(Problem("pool_projects", message, "Give it a share.", warning=True))
+    # HTCondor 23.9 counts the whole pool's use against jobs outside all groups, and starves them. So users in no
+    # project have a group. Autoregroup adds a last round for jobs still outside: nice ones, and a former project's.
+    part.fixed[f"GROUP_QUOTA_DYNAMIC_{NO_PROJECT}"] = reserve / 100
+    part.fixed[f"GROUP_ACCEPT_SURPLUS_{NO_PROJECT}"] = part.fixed[f"GROUP_AUTOREGROUP_{NO_PROJECT}"] = True
     # Fixed quotas that add up to more than the pool shrink in proportion, rather than going to whoever asks first.
     part.knobs["NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"] = False
-    job_policy.add_names(part, "GROUP_NAMES", *(project["name"] for project in projects))
+    job_policy.add_names(part, "GROUP_NAMES", NO_PROJECT, *(project["name"] for project in projects))
 
 
-def _assign_groups(part: Part, projects: Projects, local_domain: str) -> None:
+def _match_job_by_job(part: Part, host: Host) -> None:
+    """By default one match hands a schedd a whole node, which it fills whatever the quota."""
+    part.knobs["CLAIM_PARTITIONABLE_LEFTOVERS"] = False
+    # This lets the negotiator place many jobs on a node in one cycle. A slot that is cut this way ignores require_gpus.
+    part.knobs["CONSUMPTION_POLICY"] = not host["pool_gpus"]
+
+
+def _assign_groups(part: Part, local_domain: str) -> None:
     """Overwrite each job's accounting attributes from ``User``, which the schedd has checked against the connection."""
     name, domain = "splitUserName(User)[0]", "toLower(splitUserName(User)[1])"
     is_local = f"{domain} == {job_policy.text(local_domain)}"
     account = f'({is_local} ? {name} : strcat({name}, "_at_", join("_", split({domain}, "."))))'
     lookup = f'"{accounting.MAP_NAME}", strcat({name}, "@", {domain})'
     granted = f'userMap({lookup}, {PROJECT}, "")'
-    nice = '"nice-user"'
+    nice, none = '"nice-user"', f'"{NO_PROJECT}"'
     # accounting_group_user alone puts a user's name, not a group's, in AccountingGroup.
     asked = (
         'isString(AccountingGroup) && AccountingGroup =!= "" && AccountingGroup =!= AcctGroupUser'
@@ -133,9 +144,6 @@ def _assign_groups(part: Part, projects: Projects, local_domain: str) -> None:
         f'strcat(User, " is not in the project \\"", {PROJECT}, "\\". ", {granted} == "" ? "They are in no project:'
         f' leave accounting_group out." : strcat("Set accounting_group to one of: ", join(",", userMap({lookup}))))'
     )
-    # The negotiator would take the account atlas.bob for user bob of project atlas.
-    names = job_policy.text(",".join(project["name"] for project in projects))
-    mistakable = f'!({is_local}) || stringListIMember(split({name}, ".")[0], {names}) && size(split({name}, ".")) > 1'
     job_policy.transform(
         part,
         PROJECT,
@@ -143,14 +151,13 @@ def _assign_groups(part: Part, projects: Projects, local_domain: str) -> None:
         f'SET {PROJECT} ""',
         f"EVALSET {PROJECT} {asked}",
         f"SET {_REFUSAL} undefined",
-        f'EVALSET {_REFUSAL} {PROJECT} == "" || {PROJECT} == {nice} || {PROJECT} == {granted}'
+        f'EVALSET {_REFUSAL} member({PROJECT}, {{"", {nice}, {none}, {granted}}})'
         f" || {job_policy.FROM_ACCEPTED_WORK} ? undefined : {refusal}",
         f'EVALSET {_NICE_IGNORED} {PROJECT} =?= {nice} && {granted} != "" ? true : undefined',
-        f'EVALSET AcctGroup {granted} != "" ? {granted} : ({PROJECT} =?= {nice} ? {nice} : undefined)',
-        f'EVALSET {PROJECT} AcctGroup is undefined || AcctGroup == {nice} ? "" : AcctGroup',
-        f"EVALSET AcctGroupUser AcctGroup isnt undefined ? {account}"
-        f' : ({mistakable} ? join("_", split({account}, ".")) : undefined)',
-        'EVALSET AccountingGroup AcctGroup isnt undefined ? strcat(AcctGroup, ".", AcctGroupUser) : AcctGroupUser',
+        f'EVALSET AcctGroup {granted} != "" ? {granted} : ({PROJECT} =?= {nice} ? {nice} : {none})',
+        f'EVALSET {PROJECT} AcctGroup == {none} || AcctGroup == {nice} ? "" : AcctGroup',
+        f"EVALSET AcctGroupUser {account}",
+        'EVALSET AccountingGroup strcat(AcctGroup, ".", AcctGroupUser)',
     )
     job_policy.add_names(part, "SCHEDD_CLASSAD_USER_MAP_NAMES", accounting.MAP_NAME)
     job_policy.add_names(part, "IMMUTABLE_JOB_ATTRS", "AcctGroup", "AcctGroupUser", "AccountingGroup")

@@ -110,7 +110,10 @@ def _limit_at_startd(resource: Resource, maximum: int) -> str:
     # A request can give one value when it is checked and another when the slot is cut, so check the slot as well.
     # That of disk is rounded to a fraction of the volume, which leaves nothing exact to compare.
     if resource.name != "Disk":
-        rounding = f"$(MODIFY_REQUEST_EXPR_REQUEST{resource.name.upper()}:Request{resource.name})"
-        rounded = f"[Request{resource.name} = {limit}; Rounded = {rounding}].Rounded"
-        above += f" || (MY.DynamicSlot && MY.{resource.name} > {rounded}) =?= true"
+        name, request = resource.name.upper(), f"Request{resource.name} = {maximum}"
+        roundings = f"$(MODIFY_REQUEST_EXPR_REQUEST{name}:{maximum}), $(CONSUMPTION_{name}:{maximum})"
+        rounded = f"[{request}; TARGET = [{request}]; Rounded = max({{{roundings}}})].Rounded"
+        # A job with a higher stamp than today's maximum was accepted earlier, or is an admin's exception.
+        usual = f"MY.DynamicSlot && TARGET.{resource.stamp} <= {maximum}"
+        above += f" || ({usual} && MY.{resource.name} > {rounded}) =?= true"
     return f"(TARGET.{resource.stamp} is undefined || !({above}))"

@@ -48,7 +48,7 @@ argument_specs:
           - A host with another version changes to this one when it runs no job. Unset, an installed version stays.
       pool_repository_url:
         type: str
-        default: https://research.cs.wisc.edu/htcondor/repo
+        default: https://htcss-downloads.chtc.wisc.edu/repo
         description: HTCondor's repositories, or a mirror of them with the same layout.
       pool_signing_key:
         type: str
@@ -65,6 +65,10 @@ argument_specs:
         type: int
         default: 120
         description: Seconds to wait for a host's daemons to appear in the collector. V(0) skips the confirmation.
+      pool_roll_timeout:
+        type: int
+        default: 86400
+        description: Seconds that the playbook C(roll) waits for a host's jobs before it gives up and reopens the host.
       pool_config:
         type: dict
         default: {}
@@ -108,6 +112,12 @@ argument_specs:
         type: bool
         default: true
         description: Whether projects may use idle cores beyond their quotas. If not, a quota is also a cap.
+      pool_exact_quotas:
+        type: bool
+        default: true
+        description:
+          - Whether the negotiator places each job itself when there are projects, so that quotas hold to the core.
+          - If not, it hands out whole nodes, and each user can exceed a quota by up to one node.
       pool_no_project_percent:
         type: float
         default: 5
