@@ -97,7 +97,9 @@ class _Reader:
         problems += [replace(problem, hosts=(name,)) for problem in found]
         settings = {option: value for option, (value, _) in readings.items()}
         ansible_host = settings.pop("ansible_host") or name
-        return Host(name, groups, settings, frozenset(option for option in settings if option in variables), ansible_host)
+        return Host(
+            name, groups, settings, frozenset(option for option in settings if option in variables), ansible_host
+        )
 
     def _read(self, option: str, variables: Mapping[str, Any]) -> Reading:
         raw = variables[option]

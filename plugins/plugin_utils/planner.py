@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import with_header
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import render
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.inventory import read_site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site, fold
@@ -63,12 +64,12 @@ def _plan_host(host: Host, site: Site, problems: list[Problem]) -> dict[str, Any
         if (part.knobs or part.fixed) and all(problem.warning for problem in part.problems)
     }
     if guards := _guards(parts.values()):
-        files[GUARDS_FILE] = render(guards)
+        files[GUARDS_FILE] = with_header(render(guards))
     return {"files": dict(sorted(files.items()))} | {name: part.params for name, part in parts.items() if part.params}
 
 
 def _text(part: Part) -> str:
-    return render(part.knobs | part.fixed)
+    return with_header(render(part.knobs | part.fixed))
 
 
 def _guards(parts: Iterable[Part]) -> dict[str, str]:

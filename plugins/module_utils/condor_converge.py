@@ -1,0 +1,155 @@
+"""Brings a host's files, and then its running daemons, to a file set, at the cost of no job."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_collector import (
+    confirm,
+    is_local,
+    pinned_addresses,
+)
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
+    CONFIG_DIR,
+    HEADER,
+    HELD_FILE,
+    FileSet,
+    Knobs,
+    is_site_file,
+    write_file,
+)
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import Pending
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_restarts import unapplied
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import (
+    Service,
+    gate_is_closed,
+    has_gate,
+    systemctl,
+)
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
+
+_HELD = CONFIG_DIR / HELD_FILE
+# They differ each time that the files are read.
+_VOLATILE = {"PID", "PPID", "PERIODIC_CHECKPOINT", "CONFIG_ROOT"}
+
+
+@dataclass
+class Outcome:
+    changed: bool = False
+    needs: str = "nothing"
+    action: str = "none"
+    restart_pending: list[str] = field(default_factory=list)
+    jobs: int = 0
+
+
+class Converger:
+    def __init__(self, files: FileSet, check_mode: bool) -> None:
+        self.files, self.check_mode = files, check_mode
+        self.outcome = Outcome(changed=bool(files.changes))
+        self.service = Service()
+        self.pending = Pending.load(self.service)
+        self.knobs = files.staged()
+        self._started_at = 0.0
+        for address in pinned_addresses(self.knobs):
+            if not is_local(address):
+                raise CondorError(
+                    f"NETWORK_INTERFACE would be {address}, which this host doesn't have:"
+                    " set pool_address to the address that the pool should use"
+                )
+
+    def overridden(self, ours: Iterable[str]) -> dict[str, str]:
+        """The knobs that ``ours`` set and a later file of someone else's sets again, with that file."""
+        names = set(ours)
+        return {
+            knob: source
+            for name in names & self.files.changes.keys()
+            for knob in Knobs(self.files.changes[name][1] or "")
+            if (source := self.knobs.sources.get(knob, name)) not in (*names, "<Default>") and not is_site_file(source)
+        }
+
+    def apply(self, start: bool, restart: str, drain: int) -> None:
+        service, pending, outcome = self.service, self.pending, self.outcome
+        # A reconfig stops a daemon that left DAEMON_LIST, jobs and all. So it stays listed until a restart.
+        leaving = sorted({"STARTD", "SCHEDD"} & set(map(str.upper, service.daemons())) - self.knobs.daemons)
+        if self.files.changes and service.running:
+            self._note_changes()
+        reasons = [*pending.knobs, *(["DAEMON_LIST"] if leaving else [])]
+        reasons += ["unreadable earlier files"] if pending.unknown else []
+        reasons += ["new binaries"] if service.binary_replaced() else []
+        outcome.needs = "restart" if reasons else "reconfig" if pending.reconfig else "nothing"
+        if not self.check_mode:
+            pending.save(service)
+            self._hold(leaving)
+            self.files.swap()
+        if start and not service.enabled:
+            outcome.changed = True
+            if not self.check_mode:
+                systemctl("enable")
+        if not service.running:
+            self._act("start" if start else "none")
+        elif reasons and restart != "never" and not self._jobs(drain if restart == "drain" else None):
+            self._act("restart")
+        else:
+            outcome.restart_pending = reasons
+            draining = restart == "drain" and drain > 0 and bool(reasons)
+            stale_gate = has_gate() and not draining and (restart == "drain" or not gate_is_closed() or not reasons)
+            if stale_gate and not pending.version and not self.check_mode:
+                service.open_gate()
+            self._act("reconfig" if pending.reconfig else "none")
+
+    def _note_changes(self) -> None:
+        try:
+            before = FileSet({}).staged()
+        except CondorError:
+            self.pending.unknown = self.pending.reconfig = True
+            return
+        self.pending.knobs = unapplied(self.pending.knobs, before, self.knobs, before.daemons & self.knobs.daemons)
+        changed = {knob for knob in {*before, *self.knobs} if before.get(knob) != self.knobs.get(knob)}
+        # The daemons may hold an older file than the one that was here, and a knob may be expanded for one daemon only.
+        self.pending.reconfig |= bool(changed - _VOLATILE) or any(
+            _settings(old) != _settings(new) for old, new in self.files.changes.values()
+        )
+
+    def _hold(self, daemons: list[str]) -> None:
+        if not daemons:
+            _HELD.unlink(missing_ok=True)
+        else:
+            write_file(_HELD, f"{HEADER}DAEMON_LIST = $(DAEMON_LIST) {' '.join(daemons)}\n".encode())
+
+    def _jobs(self, drain: int | None) -> int:
+        if self.check_mode:
+            self.outcome.jobs = self.service.jobs() if drain is None else 0
+        else:
+            self.outcome.jobs = self.service.quiesce(drain)
+        return self.outcome.jobs
+
+    def _act(self, action: str) -> None:
+        self.outcome.action = action
+        self.outcome.changed |= action != "none"
+        if self.check_mode or action == "none":
+            return
+        if action == "reconfig":
+            self.service.reconfig()
+            self.pending.reconfig = False
+        else:
+            self._hold([])
+            if action == "start":
+                self.service.open_gate()
+            self._started_at = time.time()
+            getattr(self.service, action)()
+            self.pending = Pending(version=self.pending.version)
+        self.pending.save(self.service)
+
+    def confirm(self, timeout: int) -> None:
+        if self.check_mode or not self.service.running:
+            return
+        knobs = Knobs()
+        knobs.update(self.knobs | self.pending.knobs)  # until a restart, the daemons are where they were
+        daemons = {"MASTER"} if self.outcome.restart_pending else {"MASTER", *knobs.daemons}
+        confirm(knobs, daemons, self._started_at, timeout, self.service.reconfig)
+
+
+def _settings(text: str | None) -> list[str]:
+    return [line for line in map(str.strip, (text or "").splitlines()) if line and not line.startswith("#")]

@@ -1,0 +1,122 @@
+"""The daemons of each host, where they find each other, their slots and their package."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_versions import parse_version
+from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_MACRO
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses, contact, parse_address
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import CENTRAL_MANAGERS, Host, Part, Problem, Site
+
+FILE = "10-larkpool-pool.conf"
+
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,252}", re.A)
+_NAME_REMEDY = "Use letters, digits, dots, hyphens and underscores, and start with a letter or digit."
+_URL = re.compile(r"(https?|file)://[^\s$#]+")
+
+
+def check(site: Site) -> Iterable[Problem]:
+    if not site.central_managers:
+        yield Problem(f"group {CENTRAL_MANAGERS}", "has no host", "Put one in it. It may be in the other groups too.")
+    for option in ("pool_name", "pool_uid_domain"):
+        yield from site.disagreement(option)
+    owners: dict[str, str] = {}
+    for host in site.hosts.values():
+        for address in addresses(host):
+            if owners.setdefault(address, host.name) != host.name:
+                variable = "pool_address" if host["pool_address"] else "ansible_host"
+                message = f"{address} is also the address of {owners[address]}"
+                remedy = "List a machine under one name, in several groups if need be, or set pool_address for each."
+                yield Problem(variable, message, remedy, (host.name,))
+
+
+def plan(host: Host, site: Site) -> Part:
+    part = Part(problems=list(_problems(host)))
+    daemons = [
+        *(["COLLECTOR"] if host.is_central_manager else []),
+        # Two negotiators would hand out the same slots.
+        *(["NEGOTIATOR"] if site.central_managers[:1] == [host] else []),
+        *(["SCHEDD"] if host.is_access_point else []),
+        *(["STARTD"] if host.is_execute_point else []),
+    ]
+    managers = site.once(_managers, site)
+    part.append = {"DAEMON_LIST": daemons}
+    part.fixed = {
+        "CONDOR_HOST": [f"[{manager}]" if ":" in manager else manager for manager in managers],
+        "UID_DOMAIN": host["pool_uid_domain"] or host["pool_name"],
+        "USE_SHARED_PORT": True,
+    }
+    part.knobs = {
+        "COLLECTOR_NAME": host["pool_name"],
+        # Left alone, HTCondor may pick the address of an OVS or Docker device.
+        "NETWORK_INTERFACE": addresses(host) or f"$({ADDRESS_MACRO})",
+        # The default is to evict every job when the package changes.
+        "MASTER_NEW_BINARY_RESTART": "NEVER",
+        "FILESYSTEM_DOMAIN": "$(UID_DOMAIN)" if host["pool_shared_homes"] else "$(FULL_HOSTNAME)",
+    }
+    if host.is_execute_point:
+        part.knobs |= _execute_point(host)
+    part.params = {
+        "daemons": daemons,
+        "package": _package(host, part.problems),
+        "find_address_toward": None if addresses(host) or not managers else managers[0],
+        "confirm_timeout": host["pool_confirm_timeout"],
+        "drain_timeout": host["pool_roll_timeout"],
+    }
+    return part
+
+
+def _managers(site: Site) -> list[str]:
+    return [name for name in map(contact, site.central_managers) if parse_address(name) or _NAME.fullmatch(name)]
+
+
+def _execute_point(host: Host) -> dict[str, Any]:
+    # A job from this very host skips file transfer, so it must run as the owner of its files.
+    as_owner = host["pool_shared_homes"] or host.is_access_point
+    return {
+        "NUM_SLOTS_TYPE_1": 1,
+        "SLOT_TYPE_1": "100%",
+        "SLOT_TYPE_1_PARTITIONABLE": True,
+        "STARTER_ALLOW_RUNAS_OWNER": as_owner,
+        "TRUST_UID_DOMAIN": as_owner,
+        **({"use feature": "GPUs"} if host["pool_gpus"] else {"MACHINE_RESOURCE_INVENTORY_GPUs": ""}),
+    }
+
+
+def _package(host: Host, problems: list[Problem]) -> dict[str, str]:
+    version, source, url = "", host["pool_package_source"], host["pool_repository_url"].rstrip("/")
+    example = 'Write a series or a release in quotes, as in "25.0", "25.x" or "25.0.3".'
+    if host["pool_version"] is not None:
+        try:
+            version = parse_version(host["pool_version"])
+        except ValueError as error:
+            problems.append(Problem("pool_version", str(error), example))
+    elif source == "htcondor":
+        problems.append(Problem("pool_version", "is required to choose one of HTCondor's repositories", example))
+    if not _URL.fullmatch(url):
+        problems.append(Problem("pool_repository_url", f"{url!r} is not a URL", "Start it with https:// or file://."))
+    return {"source": source, "version": version, "url": url}
+
+
+def _problems(host: Host) -> Iterable[Problem]:
+    for option in ("pool_name", "pool_uid_domain"):
+        if host[option] and not _NAME.fullmatch(host[option]):
+            yield Problem(option, f"{host[option]!r:.80} can't be a domain in HTCondor", _NAME_REMEDY)
+    if "/" in host.name or host.name in (".", ".."):
+        yield Problem("inventory_hostname", "is no name for a host", _NAME_REMEDY)
+    if host.is_central_manager and not parse_address(contact(host)) and not _NAME.fullmatch(contact(host)):
+        yield Problem("ansible_host", f"{contact(host)!r:.80} is neither an address nor a name", "Set pool_address.")
+    given = [parse_address(text) for text in host["pool_address"] or ()]
+    if not all(
+        address and not (address.is_unspecified or address.is_multicast or "%" in str(address)) for address in given
+    ):
+        message = f"{', '.join(host['pool_address']):.80} is not a host's IP address"
+        yield Problem("pool_address", message, "Write it with no prefix length, port or name, as in 192.0.2.10.")
+    elif len({address.version for address in given if address}) < len(given):
+        yield Problem("pool_address", "has two addresses of one family", "Keep one IPv4 and one IPv6 address at most.")
+    for option in ("pool_confirm_timeout", "pool_roll_timeout"):
+        if host[option] < 0:
+            yield Problem(option, "is negative", "Write a number of seconds.")

@@ -1,0 +1,110 @@
+"""Who may do what. Every right goes to an authenticated identity, and none to an address."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import KEY_DIR, POOL_KEY, TOKEN_DIR, USER_KEY
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+
+FILE = "20-larkpool-security.conf"
+
+MIN_KEY_LENGTH = 32
+
+# A host is NAME@DOMAIN, and the domain tells its roles. No users' domain can start with an underscore.
+_EXECUTE, _SUBMIT, _MIXED = "_execute", "_submit", "_mixed"
+_LOCAL = "condor@$(UID_DOMAIN) root@$(UID_DOMAIN)"
+
+# A host's ads must bear its name. A submitter's ad is named after the user, and bears it as the schedd's.
+_IDENTITY = 'splitUserName(TARGET.AuthenticatedIdentity ?: "")'
+_OWN_ADS = " ".join(
+    f"""
+    substr({_IDENTITY}[1], 0, 1) != "_" || (
+        TARGET.Machine == {_IDENTITY}[0]
+        && (TARGET.Name == TARGET.Machine
+            || substr(TARGET.Name, -1 - size(TARGET.Machine)) == strcat("@", TARGET.Machine)
+            || TARGET.MyType == "Submitter" && {_IDENTITY}[1] != "{_EXECUTE}" && regexp("@", TARGET.Name)
+                && splitSlotName(TARGET.ScheddName)[1] == TARGET.Machine)
+    )""".split()
+)
+
+
+def check(site: Site) -> Iterable[Problem]:
+    yield from site.disagreement("pool_signing_key", site.central_managers)
+    managers_keys = {host["pool_signing_key"] for host in site.central_managers}
+    managers_keys |= {host["pool_user_signing_key"] for host in site.central_managers if host.is_access_point}
+    pool_key = site.central_managers[0]["pool_signing_key"] if site.central_managers else None
+    for host in site.hosts.values():
+        if host["pool_signing_key"] not in (None, pool_key) and not host.is_central_manager:
+            remedy = "Set it for the central managers too, with one value."
+            yield Problem("pool_signing_key", "is not the central managers' key", remedy, (host.name,))
+        key = host["pool_user_signing_key"]
+        if key and host.is_access_point and (key == pool_key or (key in managers_keys and not host.is_central_manager)):
+            message = "is a key that a central manager trusts, so this access point could administer the pool"
+            yield Problem("pool_user_signing_key", message, "Give it a key of its own.", (host.name,))
+
+
+def plan(host: Host, site: Site) -> Part:
+    part = Part(problems=list(_weak_keys(host)))
+    part.fixed = {
+        "TRUST_DOMAIN": host["pool_name"],
+        "SEC_PASSWORD_DIRECTORY": str(KEY_DIR),
+        "SEC_TOKEN_POOL_SIGNING_KEY_FILE": str(KEY_DIR / POOL_KEY),
+        "SEC_TOKEN_SYSTEM_DIRECTORY": str(TOKEN_DIR),
+        **{f"SEC_DEFAULT_{feature}": "REQUIRED" for feature in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY")},
+    }
+    part.knobs = {
+        "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, IDTOKENS",
+        # Anyone may look, with or without a token. Those who have an identity still show it.
+        **{f"SEC_{level}_AUTHENTICATION": "REQUIRED" for level in ("READ", "CLIENT")},
+        **{
+            f"SEC_{level}_AUTHENTICATION_METHODS": "$(SEC_DEFAULT_AUTHENTICATION_METHODS), ANONYMOUS"
+            for level in ("READ", "CLIENT")
+        },
+        # condor_token_fetch would turn any token into one without limits, so it never signs with the pool's key.
+        "SEC_TOKEN_ISSUER_KEY": USER_KEY,
+        "SEC_TOKEN_FETCH_ALLOWED_SIGNING_KEYS": USER_KEY,
+        "ALLOW_READ": "*",
+        "ALLOW_WRITE": "*@$(UID_DOMAIN)" if host.is_access_point else _LOCAL,
+        **{f"ALLOW_{level}": _LOCAL for level in ("ADMINISTRATOR", "DAEMON", "NEGOTIATOR")},
+    }
+    if host.is_central_manager:
+        _admit_hosts(part)
+    else:
+        # Only a token proves the server too, so a host can't be lured to a false collector.
+        part.knobs |= {
+            f"{daemon}.SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS" for daemon in ("MASTER", "STARTD", "SCHEDD")
+        }
+    part.params = {
+        "keys": [key for key, held in ((POOL_KEY, host.is_central_manager), (USER_KEY, host.is_access_point)) if held],
+        "claims": None if host.is_central_manager else _claims(host),
+        "issuers": [manager.name for manager in site.central_managers if manager is not host],
+        "first_manager": site.central_managers[:1] == [host],
+    }
+    if host.is_central_manager and len(site.central_managers) > 1:
+        # A daemon that has the pool's key and no token signs itself one, under one of these names.
+        peers = ["condor_pool@$(TRUST_DOMAIN)", "condor@password"]
+        part.append |= {f"ALLOW_{level}": peers for level in ("DAEMON", "NEGOTIATOR")}
+    return part
+
+
+def _admit_hosts(part: Part) -> None:
+    for ad, domains in {"MASTER": (_EXECUTE, _SUBMIT), "STARTD": (_EXECUTE,), "SCHEDD": (_SUBMIT,)}.items():
+        part.knobs[f"ALLOW_ADVERTISE_{ad}"] = "$(ALLOW_DAEMON)"
+        part.append[f"ALLOW_ADVERTISE_{ad}"] = [f"*@{domain}" for domain in (*domains, _MIXED)]
+    part.knobs["COLLECTOR_REQUIREMENTS"] = True
+    part.require["COLLECTOR_REQUIREMENTS"] = _OWN_ADS
+
+
+def _claims(host: Host) -> dict[str, str]:
+    rights = ["READ", "ADVERTISE_MASTER"]
+    rights += ["ADVERTISE_SCHEDD"] * host.is_access_point + ["ADVERTISE_STARTD"] * host.is_execute_point
+    domain = _EXECUTE if not host.is_access_point else _MIXED if host.is_execute_point else _SUBMIT
+    return {"iss": host["pool_name"], "domain": domain, "scope": " ".join(f"condor:/{right}" for right in rights)}
+
+
+def _weak_keys(host: Host) -> Iterable[Problem]:
+    for option in ("pool_signing_key", "pool_user_signing_key"):
+        if host[option] and len(host[option]) < MIN_KEY_LENGTH:
+            message = f"has fewer than {MIN_KEY_LENGTH} characters, and any token lets its holder guess at it offline"
+            yield Problem(option, message, "Make one with `openssl rand -base64 48`.")

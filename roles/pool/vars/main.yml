@@ -1,0 +1,2 @@
+---
+__pool_plan: "{{ lookup('larkpool.htcondor.plan') }}"
