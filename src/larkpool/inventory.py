@@ -1,8 +1,9 @@
 """Plans an inventory outside a playbook run, reading it with Ansible's own code."""
 
-import functools
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ansible import constants, context
 from ansible.cli import CLI
@@ -14,9 +15,8 @@ from ansible.plugins.loader import init_plugin_loader
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Problem
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import plan_hostvars
+if TYPE_CHECKING:
+    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
 
 
 def plan_sources(
@@ -25,8 +25,13 @@ def plan_sources(
     vault_ids: Sequence[str] = (),
     vault_password_files: Sequence[str] = (),
     ask_vault_pass: bool = False,
-) -> Plan:
+) -> "Plan":
     """Once per process: Ansible keeps its arguments and secrets in globals."""
+    _hand_imports_to_ansible()
+    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Problem
+    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
+    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import plan_hostvars
+
     if missing := [source for source in sources if "," not in source and not Path(source).exists()]:
         return Plan(
             {}, [Problem(source, "no such file or directory", "Check the path after -i.") for source in missing]
@@ -34,7 +39,6 @@ def plan_sources(
     context.CLIARGS = ImmutableDict(extra_vars=tuple(extra_vars), basedir=False)
     # Otherwise a file that can't be parsed is a warning, and its hosts are silently missing.
     constants.INVENTORY_ANY_UNPARSED_IS_FAILED = True
-    _load_plugins()
     loader = DataLoader()
     try:
         CLI.setup_vault_secrets(
@@ -51,4 +55,9 @@ def plan_sources(
         return Plan({}, [Problem(", ".join(sources), error.message, "Ansible can't read this inventory.")])
 
 
-_load_plugins = functools.cache(init_plugin_loader)
+def _hand_imports_to_ansible() -> None:
+    """Inventory plugins need Ansible's importer for collections, which can't take over what Python's has begun."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]:
+        del sys.modules[name]
+    ours = [entry for entry in sys.path if Path(entry, "ansible_collections/larkpool").is_dir()]
+    init_plugin_loader(ours[:1])
