@@ -125,7 +125,7 @@ def plan_priority(change: Change, user: str, domain: str, factor: float) -> None
     if not 1 <= factor <= 1e30:
         raise CondorError(f"priority_factor is {factor:g}, and must be from 1 to 1e30")
     if not condor_tools.runs_daemon("NEGOTIATOR"):
-        raise CondorError("priority_factor is set on a central manager, and this host is not one")
+        raise CondorError("priority_factor is set on the central manager that negotiates, and this host does not")
     current = {record["Name"]: record["PriorityFactor"] for record in condor_tools.priorities()}
     user_map = condor_tools.config_value(accounting.MAP_KNOB)
     names = accounting.submitters(user, domain, user_map) if user_map else [user]

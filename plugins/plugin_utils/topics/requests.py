@@ -38,6 +38,8 @@ class Resource:
     remedy: str
     unit: int = 0
     """In bytes, for a size."""
+    quantum: int = 1
+    """What HTCondor rounds a request up to, in that unit."""
 
     @property
     def stamp(self) -> str:
@@ -50,8 +52,8 @@ class Resource:
 RESOURCES = (
     Resource("Cpus", lambda value: in_range(value, value, 1), "Write a number of cores, from 1."),
     Resource("GPUs", lambda value: in_range(value, value, 0), "Write a number of GPUs, from 0."),
-    Resource("Memory", _memory, "Write a size with its unit, such as 512MB or 4GB.", MIB),
-    Resource("Disk", _disk, "Write a size with its unit, such as 500MB or 20GB.", KIB),
+    Resource("Memory", _memory, "Write a size with its unit, such as 512MB or 4GB.", MIB, 128),
+    Resource("Disk", _disk, "Write a size with its unit, such as 500MB or 20GB.", KIB, 1024),
 )
 _OPTIONS = [f"pool_{kind}_{resource.name.lower()}" for kind in ("default", "max") for resource in RESOURCES]
 
@@ -76,8 +78,7 @@ def plan(host: Host, site: Site) -> Part | None:
             stamps.append(f"SET {resource.stamp} {maximum}")
             _limit_at_schedd(part, resource, maximum)
         if maximum is not None and host.is_execute_point:
-            part.fixed[f"LARKPOOL_WITHIN_MAX_{option.upper()}"] = _limit_at_startd(resource, maximum)
-            clauses.append(f"$(LARKPOOL_WITHIN_MAX_{option.upper()})")
+            clauses.append(_limit_at_startd(part, resource, maximum))
     if stamps:
         job_policy.transform(part, "LarkpoolMaxima", *stamps)
     if clauses:
@@ -85,14 +86,18 @@ def plan(host: Host, site: Site) -> Part | None:
     return part
 
 
-def _above(request: str, limit: str) -> str:
+def _requests(resource: Resource, scope: str = "") -> list[str]:
     # A startd takes _condor_RequestX in place of RequestX from any job that has it.
-    override = request.replace("Request", "_condor_Request")
-    return f"({request} > {limit}) =?= true || ({override} > {limit}) =?= true"
+    return [f"{scope}{prefix}Request{resource.name}" for prefix in ("", "_condor_")]
+
+
+def _above(amounts: list[str], limit: str) -> str:
+    """Each amount is compared on its own, so that one which is no number cannot hide another."""
+    return " || ".join(f"({amount} > {limit}) =?= true" for amount in amounts)
 
 
 def _limit_at_schedd(part: Part, resource: Resource, maximum: int) -> None:
-    above = _above(f"Request{resource.name}", f"max({{{maximum}, {resource.stamp}}})")
+    above = _above(_requests(resource), f"max({{{maximum}, {resource.stamp}}})")
     above = f"{resource.stamp} isnt undefined && ({above})"
     unit = {MIB: " MB", KIB: " KB"}.get(resource.unit, "")
     before = job_policy.text(f"request_{resource.name.lower()} is ")
@@ -104,16 +109,18 @@ def _limit_at_schedd(part: Part, resource: Resource, maximum: int) -> None:
     job_policy.add_names(part, "PROTECTED_JOB_ATTRS", resource.stamp)
 
 
-def _limit_at_startd(resource: Resource, maximum: int) -> str:
-    limit = f"max({{{maximum}, TARGET.{resource.stamp}}})"
-    above = _above(f"TARGET.Request{resource.name}", limit)
-    # A request can give one value when it is checked and another when the slot is cut, so check the slot as well.
-    # That of disk is rounded to a fraction of the volume, which leaves nothing exact to compare.
+def _limit_at_startd(part: Part, resource: Resource, maximum: int) -> str:
+    """The clause for START. A request may be rounded up before START sees it, so the limit is rounded too."""
+    name, stamp = resource.name.upper(), f"TARGET.{resource.stamp}"
+    amounts = _requests(resource, "TARGET.")
+    limit = f"quantize(max({{{maximum}, {stamp}}}), {resource.quantum})"
+    # A slot's disk is a fraction of the volume, which leaves nothing exact to compare.
     if resource.name != "Disk":
-        name, request = resource.name.upper(), f"Request{resource.name} = {maximum}"
-        roundings = f"$(MODIFY_REQUEST_EXPR_REQUEST{name}:{maximum}), $(CONSUMPTION_{name}:{maximum})"
-        rounded = f"[{request}; TARGET = [{request}]; Rounded = max({{{roundings}}})].Rounded"
-        # A job with a higher stamp than today's maximum was accepted earlier, or is an admin's exception.
-        usual = f"MY.DynamicSlot && TARGET.{resource.stamp} <= {maximum}"
-        above += f" || ({usual} && MY.{resource.name} > {rounded}) =?= true"
-    return f"(TARGET.{resource.stamp} is undefined || !({above}))"
+        # A request can give one value when it is checked and another when the slot is cut, so check the slot as well.
+        amounts.append(f"(MY.DynamicSlot ? MY.{resource.name} : 0)")
+        request = f"Request{resource.name} = {maximum}"
+        sites_rounding = f"$(MODIFY_REQUEST_EXPR_REQUEST{name}:0), $(CONSUMPTION_{name}:0)"
+        limit = f"max({{{limit}, [{request}; TARGET = [{request}]; Rounded = max({{{sites_rounding}}})].Rounded}})"
+    part.fixed[f"LARKPOOL_MAX_{name}"] = limit
+    part.fixed[f"LARKPOOL_ABOVE_MAX_{name}"] = _above(amounts, f"$(LARKPOOL_MAX_{name})")
+    return f"({stamp} is undefined || !($(LARKPOOL_ABOVE_MAX_{name})))"
