@@ -36,15 +36,13 @@ def is_local(address: str) -> bool:
     return True
 
 
-def confirm(
-    knobs: Knobs, daemons: Collection[str], since: float, timeout: int, nudge: Callable[[], None] | None
-) -> None:
+def confirm(knobs: Knobs, daemons: Collection[str], since: float, timeout: int, nudge: Callable[[], None]) -> None:
     """Waits for ads from ``daemons`` that started at ``since`` or later. ``nudge`` makes them advertise at once.
 
     Daemons advertise every five minutes, so after the collector restarts they are missing until nudged.
     """
     deadline, pause = time.monotonic() + timeout, 0.2
-    next_nudge = time.monotonic() + (4 if since else 1)
+    next_nudge, patience = time.monotonic() + 1.5, 3
     refusals = 0
     while True:
         try:
@@ -61,9 +59,9 @@ def confirm(
                 return
             if time.monotonic() > deadline:
                 raise CondorError(f"{fault}: see {knobs['LOG']} here, and CollectorLog on the central manager")
-            if nudge and time.monotonic() > next_nudge:
+            if time.monotonic() > next_nudge:
                 nudge()
-                next_nudge = time.monotonic() + 6
+                next_nudge, patience = time.monotonic() + patience, min(patience * 2, 20)
         time.sleep(pause)
         pause = min(pause * 1.3, 2)
 

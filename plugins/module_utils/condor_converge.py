@@ -93,9 +93,8 @@ class Converger:
             self._act("restart")
         else:
             outcome.restart_pending = reasons
-            draining = restart == "drain" and drain > 0 and bool(reasons)
-            stale_gate = has_gate() and not draining and (restart == "drain" or not gate_is_closed() or not reasons)
-            if stale_gate and not pending.version and not self.check_mode:
+            waiting = bool(reasons or pending.version) and gate_is_closed() and (restart, drain) != ("drain", 0)
+            if has_gate() and not waiting and not self.check_mode:
                 service.open_gate()
             self._act("reconfig" if pending.reconfig else "none")
 

@@ -121,13 +121,10 @@ class Service:
         self.refresh()
 
     def restart(self) -> None:
+        _GATE.unlink(missing_ok=True)  # the running daemons have read it, and the next ones must not
         # One job for systemd, so that the daemons come back even if this process is killed.
-        systemctl("restart", "--no-block")
-        old = self.master
-        wait_for(lambda: self.refresh().master != old, 200)
-        _GATE.unlink(missing_ok=True)
-        self.start()
-        self.reconfig()
+        systemctl("restart")
+        self._await_daemons()
 
     def reconfig(self) -> None:
         self._await_daemons()

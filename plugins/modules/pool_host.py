@@ -182,8 +182,6 @@ class PoolHost:
             self.result["jobs"] = jobs
             if not self.module.check_mode:
                 self.record_version(package.version)
-                if drain == 0:
-                    service.open_gate()
             if drain is None:
                 self.module.warn(
                     f"{socket.gethostname()} waits to {what}, as it runs {jobs} job(s)."
@@ -197,10 +195,9 @@ class PoolHost:
                 FileSet(files, SITE_FILES).swap()  # so that not even a reboot starts the daemons with stock security
             try:
                 package.install(version)
-            except PackageError:
+            finally:
                 if was_running:
                     service.start()
-                raise
             self.record_version("")
 
     def record_version(self, version: str) -> None:

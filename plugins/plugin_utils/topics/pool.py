@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -64,9 +65,15 @@ def plan(host: Host, site: Site) -> Part:
         "package": _package(host, part.problems),
         "find_address_toward": None if addresses(host) or not managers else managers[0],
         "confirm_timeout": host["pool_confirm_timeout"],
-        "drain_timeout": host["pool_roll_timeout"],
+        "roll": _roll(host["pool_roll_timeout"]),
     }
     return part
+
+
+def _roll(timeout: int) -> dict[str, int]:
+    """A long wait is many short calls, so that it survives a connection's idle limit and shows progress."""
+    calls = max(1, math.ceil(timeout / 120))
+    return {"retries": max(1, calls - 1), "seconds": math.ceil(timeout / max(2, calls))}
 
 
 def _managers(site: Site) -> list[str]:

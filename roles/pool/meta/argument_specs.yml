@@ -69,6 +69,10 @@ argument_specs:
         type: int
         default: 86400
         description: Seconds that the playbook C(roll) waits for a host's jobs before it gives up and reopens the host.
+      pool_roll_batch:
+        type: str
+        default: "1"
+        description: How many hosts the playbook C(roll) drains at once, as in V(5) or V(10%). Give it with C(-e).
       pool_config:
         type: dict
         default: {}
