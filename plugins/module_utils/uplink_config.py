@@ -105,7 +105,7 @@ def network_manager(bridge: Bridge, original: str, pinned: Mapping[str, Mapping[
     new["ethernet"] = {"mtu": str(bridge.mtu)}
     new["bridge"] = {"mac-address": bridge.mac, "stp": "false", "multicast-snooping": "false"}
     for family in ("ipv4", "ipv6"):
-        new[family] = {"method": "auto", **(port[family] if family in port else {}), **pinned.get(family, {})}
+        new[family] = {"method": "auto", **dict(port).get(family, {}), **pinned.get(family, {})}
         port.remove_section(family)
     connection.update({"master": bridge.name, "slave-type": "bridge", "interface-name": bridge.uplink})
     ethernet = "802-3-ethernet" if "802-3-ethernet" in port else "ethernet"

@@ -34,6 +34,7 @@ class _Setup:
     bridge: str | None
     ports: tuple[int, ...]
     jobs_only: tuple[int, ...]  # The IP versions that the host forwards only for the jobs' sake.
+    routing_interfaces: tuple[str, ...]
     guest_bridges: tuple[str, ...]
     filtered_bridges: tuple[tuple[str, str], ...]  # The name and MAC of those that br_netfilter shows to IP chains.
 
@@ -71,8 +72,18 @@ def ensure(
         for version in {4, 6} - versions:
             kernel.turn_off(version, unless_on=guests)
         jobs_only = tuple(version for version in sorted(versions) if not kernel.is_router(version))
+        routing = kernel.routing_interfaces() if 4 in jobs_only else ()
         setup = _Setup(
-            mode, tuple(subnets), gateway, loopback, bridge, tuple(ports), jobs_only, guests, _filtered_bridges()
+            mode,
+            tuple(subnets),
+            gateway,
+            loopback,
+            bridge,
+            tuple(ports),
+            jobs_only,
+            routing,
+            guests,
+            _filtered_bridges(),
         )
         generation = _generation()
         if (setup, generation) != (_last.setup, _last.generation):
@@ -166,6 +177,7 @@ def _table(setup: _Setup, firewalld: bool) -> str:
     if setup.jobs_only:
         forward += [f'{side} "{guest}" accept' for guest in setup.guest_bridges for side in ("iifname", "oifname")]
         forward += [f'iifname "{name}" ether daddr != {mac} accept' for name, mac in setup.filtered_bridges]
+        forward += [f'meta nfproto ipv4 iifname "{name}" accept' for name in setup.routing_interfaces]
         forward += [f"meta nfproto ipv{version} drop" for version in setup.jobs_only]
     lines = [f"table inet {TABLE} {{"]
     for kind, hook, priority, rules in (

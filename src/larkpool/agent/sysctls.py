@@ -53,6 +53,10 @@ def _write(name: str, value: str) -> None:
         (_NET / name).write_text(value)
 
 
+def _routed_interfaces() -> set[str]:
+    return {line.split()[0] for line in Path("/proc/net/route").read_text().splitlines()[1:]}
+
+
 def make_room(jobs: int, *, tracked: bool) -> None:
     """Enlarge the tables that all of a machine's namespaces share. They are never made smaller."""
     if not (_NET / "ipv4/neigh/default").exists():
@@ -80,11 +84,15 @@ class Forwarding:
             return read("ipv4/ip_forward") == "1"
         return _ALL_IPV6 not in self._before and read(_ALL_IPV6) == "1"
 
+    def routing_interfaces(self) -> tuple[str, ...]:
+        """The interfaces for which someone else has turned IPv4 forwarding on."""
+        names = {interface: f"ipv4/conf/{interface}/forwarding" for interface in sorted(_routed_interfaces())}
+        return tuple(interface for interface, name in names.items() if name not in self._before and read(name) == "1")
+
     def turn_on(self, version: int, gateway: str) -> None:
         if version == 4:
             # Interface by interface: ip_forward stays as the sign that Docker, or the admin, wants a router.
-            routed = {line.split()[0] for line in Path("/proc/net/route").read_text().splitlines()[1:]}
-            for interface in {gateway, *routed}:
+            for interface in {gateway, *_routed_interfaces()}:
                 self._change(f"ipv4/conf/{interface}/forwarding", "0", "1")
         elif read(_ALL_IPV6) == "0":
             # IPv6 has one switch. It makes every interface a router's, which drops what advertisements taught it.

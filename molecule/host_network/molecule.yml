@@ -1,0 +1,4 @@
+---
+ansible:
+  playbooks:
+    converge: converge.yml
