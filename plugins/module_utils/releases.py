@@ -92,10 +92,10 @@ def _fill(release: Path, bundle: bytes, python: dict[str, Any], wheelhouse: str 
     source = ["--no-index", "--find-links", wheelhouse] if wheelhouse else []
     _run(
         f"install the daemons' dependencies from {wheelhouse or 'the package index (without one, set a wheelhouse)'}",
-        *(release / "bin/python", "-I", f"{python['pips'][0]}/pip", "install", *source),
+        *(f"{release}/bin/python", "-I", f"{python['pips'][0]}/pip", "install", *source),
         *("--require-hashes", "--only-binary=:all:", "--no-deps", "--no-compile", "--no-cache-dir", "--no-input"),
-        *("--disable-pip-version-check", "--retries=2", "--target", release / "deps"),
-        *("--requirement", release / "src/larkpool/requirements.lock"),
+        *("--disable-pip-version-check", "--retries=2", "--target", f"{release}/deps"),
+        *("--requirement", f"{release}/src/larkpool/requirements.lock"),
         env={"PIP_INDEX_URL": index_url} if index_url else None,
     )
     (release / "deps").mkdir(exist_ok=True)

@@ -12,7 +12,8 @@ description:
     on a host that has none of them. In such a container it changes the running network only.
   - The host undoes the move by itself, also across a reboot, unless it gets back every address and route, its gateways
     answer, and the controller then connects anew.
-  - Traffic pauses for a few seconds. Open connections survive.
+  - Traffic pauses for a few seconds. Open connections survive, except masqueraded ones, so the module refuses
+    while jobs run in mode C(nat).
 author: The Larkpool maintainers
 requirements: [systemd, iproute2]
 attributes:
@@ -84,7 +85,7 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils import uplink_managers
+from ansible_collections.larkpool.htcondor.plugins.module_utils import agent_service, uplink_managers
 from ansible_collections.larkpool.htcondor.plugins.module_utils import uplink_move as move
 from ansible_collections.larkpool.htcondor.plugins.module_utils.uplink_config import Bridge
 from ansible_collections.larkpool.htcondor.plugins.module_utils.uplink_managers import Plan
@@ -134,9 +135,18 @@ def check_firewall(source: str, target: str, manager: str) -> None:
         )
 
 
+def check_no_jobs_behind_nat() -> None:
+    """The kernel forgets masqueraded connections when their address leaves its device."""
+    if "masquerade" in move.run("-", "nft", "list", "table", "inet", "larkpool_forwarding"):
+        status = agent_service.status()
+        if status and status["jobs"]:
+            raise UplinkError("moving the address would cut the connections of jobs behind NAT: drain this node first")
+
+
 def begin(module: AnsibleModule, manager: str, forward: Step, back: Step, record: Plan | None) -> dict[str, Any]:
     source, target, files = back["device"], forward["device"], sorted(forward["files"])
     check_firewall(source, target, manager)
+    check_no_jobs_behind_nat()
     held = move.holdings(source)
     if not module.check_mode:
         move.greet_gateways(held, source)

@@ -49,7 +49,8 @@ def test_networkd_leaves_vlans_on_the_port(newline):
 
 
 def test_network_manager_keeps_the_bond_and_hands_over_the_zone():
-    original = "[connection]\nuuid=u\ntype=bond\nzone=work\n[bond]\nmode=802.3ad\n[ipv4]\nmethod=manual\naddress1=10.0.0.2/24\n"
+    original = "[connection]\nuuid=u\ntype=bond\nzone=work\n[bond]\nmode=802.3ad\n"
+    original += "[ipv4]\nmethod=manual\naddress1=10.0.0.2/24\n"
     port, bridge = config.network_manager(BRIDGE, original, {"ipv4": {"route-metric": "300"}})
     assert "mode=802.3ad" in port and "master=br0" in port and "ipv4" not in port
     assert "zone=work" in bridge and "method=manual\naddress1=10.0.0.2/24\nroute-metric=300" in bridge

@@ -60,7 +60,7 @@ def request(lease: Lease, xid: int, *, offered: bool) -> bytes:
     An extension has the form that a client uses after a reboot (RFC 2131, 4.3.2). The answer to the usual form goes
     to the job's address, where the agent would not see it.
     """
-    chosen = {"server_id": str(lease.server)} if offered else {}
+    chosen: dict[str, Any] = {"server_id": str(lease.server)} if offered else {}
     address = str(lease.address.ip)
     return _frame(lease.mac, xid, message_type=REQUEST, requested_ip=address, parameter_list=_WANTED_OPTIONS, **chosen)
 

@@ -41,7 +41,7 @@ class Opening:
             self.source and f"-i {self.source}",
             self.target and f"-o {self.target}",
             self.protocol and f"-p {self.protocol}",
-            self.port and f"-m {self.protocol} --dport {self.port}",
+            f"-m {self.protocol} --dport {self.port}" if self.port else None,
         ]
         return " ".join([*filter(None, parts), f"-m comment --comment {TAG} -j ACCEPT"])
 
@@ -50,7 +50,7 @@ class Opening:
             self.source and f'iifname "{self.source}"',
             self.target and f'oifname "{self.target}"',
             self.protocol and f"meta l4proto {self.protocol}",
-            self.port and f"th dport {self.port}",
+            f"th dport {self.port}" if self.port else None,
         ]
         return " ".join(filter(None, parts))
 
