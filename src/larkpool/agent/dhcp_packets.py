@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Interface
 from typing import Any
 
-from pyroute2.dhcp.dhcp4msg import dhcp4msg
-
 DISCOVER, OFFER, REQUEST, ACK, NAK, RELEASE = 1, 2, 3, 5, 6, 7
 CLIENT_PORT, SERVER_PORT = 68, 67
 ETH_P_IP = 0x0800
@@ -50,6 +48,13 @@ class Reply:
     duration: int = 0
 
 
+def _message(content: dict[str, Any] | None = None, wire: bytes = b"") -> Any:
+    # Imported late: pyroute2 is most of the agent's start-up time, and few nodes use DHCP.
+    from pyroute2.dhcp.dhcp4msg import dhcp4msg
+
+    return dhcp4msg(content, wire)
+
+
 def discover(mac: str, xid: int) -> bytes:
     return _frame(mac, xid, message_type=DISCOVER, parameter_list=_WANTED_OPTIONS)
 
@@ -72,7 +77,7 @@ def release(lease: Lease, xid: int) -> bytes:
 def _frame(mac: str, xid: int, held: Lease | None = None, **options: Any) -> bytes:
     source, target = (held.address.ip, held.server) if held else (IPv4Address(0), IPv4Address(2**32 - 1))
     fields = {"xid": xid, "chaddr": mac, "ciaddr": str(source), "flags": 0 if held else _REPLY_BY_BROADCAST}
-    payload = bytes(dhcp4msg({**fields, "options": options}).encode().buf).ljust(_SHORTEST_BOOTP, b"\0")
+    payload = bytes(_message({**fields, "options": options}).encode().buf).ljust(_SHORTEST_BOOTP, b"\0")
     udp = struct.pack("!HHHH", CLIENT_PORT, SERVER_PORT, 8 + len(payload), 0) + payload
     header = struct.pack("!BxH4xBB2x4s4s", 0x45, 20 + len(udp), 64, 17, source.packed, target.packed)
     checksum = -int.from_bytes(header) % 0xFFFF
@@ -84,7 +89,7 @@ def _frame(mac: str, xid: int, held: Lease | None = None, **options: Any) -> byt
 def parse(frame: bytes, now: float) -> Reply | None:
     """A server's answer, or None for anything else that the network sends."""
     try:
-        message = dhcp4msg(buf=frame[14 + (frame[14] & 15) * 4 + 8 :]).decode()
+        message = _message(wire=frame[14 + (frame[14] & 15) * 4 + 8 :]).decode()
         options = message["options"]
         kind, mac, server = options["message_type"], message["chaddr"], IPv4Address(options["server_id"])
         head = kind, message["xid"], mac, server, repr(options.get("message", "no reason given"))
