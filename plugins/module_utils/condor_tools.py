@@ -12,6 +12,7 @@ Ad = dict[str, Any]
 TIMEOUT = 120
 
 _EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.S)
+_LIST_START = re.compile(r"^\[", re.M)
 _CAUSES = (
     (r"contact the condor_collector|contact collector", "the collector does not answer; is the central manager up?"),
     (r"(find|locate) (the )?address|Can't locate", "the daemon is not running, or is not in the collector yet"),
@@ -52,9 +53,9 @@ def query(*command: str) -> list[Ad]:
     decoder = json.JSONDecoder(strict=False)
     ads, position = [], 0
     # A query of several schedds prints one list for each.
-    while (position := text.find("[", position)) >= 0:
+    while start := _LIST_START.search(text, position):
         try:
-            found, position = decoder.raw_decode(text, position)
+            found, position = decoder.raw_decode(text, start.start())
         except ValueError as error:
             raise CondorError(f"{command[0]} printed something other than JSON: {error}") from None
         ads += found

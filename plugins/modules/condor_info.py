@@ -9,7 +9,7 @@ short_description: Query an HTCondor pool
 version_added: 0.1.0
 author: The Larkpool maintainers (!UNKNOWN)
 description:
-  - Returns slots, jobs, daemons, users, priorities or configuration values, through the host's own HTCondor tools.
+  - Returns slots, jobs, daemons, users, bans, priorities or knobs, through the host's own HTCondor tools.
 attributes:
   check_mode: {description: This module changes nothing., support: full}
   diff_mode: {description: This module changes nothing., support: N/A}
@@ -22,11 +22,14 @@ options:
       slots: The pool's slots.
       jobs: The queue of this access point or, on any other host, of all access points.
       daemons: The daemons that the collector knows.
-      users: The users that this access point knows, with their bans and numbers of jobs.
+      users: The users that this access point knows, with their numbers of jobs.
+      bans: The users that M(larkpool.htcondor.condor_user) has banned on this access point. It takes no constraint.
       priorities: The negotiator's record of each user and project, with priority, quota and usage.
       config: The values of the knobs in O(knobs).
   constraint:
-    description: A ClassAd expression. Only ads for which it is true are returned.
+    description:
+      - A ClassAd expression. Only ads for which it is true are returned.
+      - For O(query=users), HTCondor 23.9 cannot select by the numbers of jobs.
     type: str
   attributes:
     description: The attributes to return, or V(all). The default is a short list that suits O(query).
@@ -64,8 +67,7 @@ EXAMPLES = r"""
 
 - name: List the banned users of an access point
   larkpool.htcondor.condor_info:
-    query: users
-    constraint: Enabled == false
+    query: bans
 
 - name: Compare each project's use with its quota
   larkpool.htcondor.condor_info:
@@ -101,7 +103,7 @@ import re
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils import classad_syntax, condor_tools
+from ansible_collections.larkpool.htcondor.plugins.module_utils import bans, classad_syntax, condor_tools
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import Ad, CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import ConfigSyntaxError, knob_name
 
@@ -110,6 +112,7 @@ USUAL_ATTRIBUTES = {
     "jobs": "ClusterId ProcId User JobStatus LarkpoolProject RequestCpus RequestMemory RemoteHost HoldReason",
     "daemons": "MyType Name Machine MyAddress CondorVersion DaemonStartTime",
     "users": "User Enabled DisableReason NumJobs NumIdle NumRunning NumHeld",
+    "bans": "User Reason",
     "priorities": "Name IsAccountingGroup Priority PriorityFactor EffectiveQuota WeightedResourcesUsed",
 }
 NOT_DAEMONS = '!stringListIMember(MyType, "Machine,Slot,Submitter,Accounting,Grid")'
@@ -121,9 +124,13 @@ def find_ads(query: str, constraint: str | None, attributes: list[str], limit: i
     where = ["-constraint", constraint] if constraint else []
     if query == "priorities":
         return condor_tools.priorities(*where)
+    if query in ("users", "bans") and not condor_tools.runs_daemon("SCHEDD"):
+        raise CondorError(f"this host is not an access point, and only access points keep {query}")
+    if query == "bans":
+        if constraint:
+            raise CondorError("query: bans takes no constraint")
+        return [{"User": user, "Reason": reason} for user, reason in bans.read().items()]
     if query == "users":
-        if not condor_tools.runs_daemon("SCHEDD"):
-            raise CondorError("this host is not an access point, and only access points keep users' records")
         return condor_tools.user_records(*where)
     options = ["-json", "-limit", str(limit), *where, *(["-attributes", ",".join(attributes)] if attributes else [])]
     if query == "jobs":

@@ -29,7 +29,7 @@ options:
   banned:
     description:
       - Whether the access point refuses the user's new jobs, the next nodes of their DAGs included.
-      - Lifting a ban releases the jobs that it held.
+      - Lifting a ban releases the jobs that it held, and also enables a user whom C(condor_qusers) has disabled.
     type: bool
   reason:
     description: What a banned user reads when they submit. Unset, a reason that is in place stays.
@@ -43,8 +43,6 @@ options:
       hold_idle: Hold the idle jobs. Running jobs finish.
       hold: Hold them all, which stops the running ones.
       remove: Remove them all.
-notes:
-  - HTCondor 23.9 can ban only a user who has submitted to that access point before.
 """
 
 EXAMPLES = r"""
@@ -93,16 +91,18 @@ jobs:
 """
 
 import math
+import os
+import tempfile
 from dataclasses import dataclass, field
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting, condor_tools
+from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting, bans, condor_tools
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
-from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import classad_string
+from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import ConfigSyntaxError
 
 HOLD_REASON = "Held because the user is banned"
-DEFAULT_REASON = "banned by the pool's administrators"
+DEFAULT_REASON = "ask the pool's administrators"
 # For each choice of `jobs`: the word for the diff, the command, and the jobs that it is for.
 JOB_ACTIONS = {
     "hold_idle": ("held", ["condor_hold", "-reason", HOLD_REASON], "JobStatus == 1"),
@@ -117,8 +117,14 @@ class Change:
     before: dict[str, Any] = field(default_factory=dict)
     after: dict[str, Any] = field(default_factory=dict)
     commands: list[list[str]] = field(default_factory=list)
+    ban_file: str = ""
+    reconfigure: bool = False
     job_command: list[str] = field(default_factory=list)
     jobs: list[str] = field(default_factory=list)
+
+    @property
+    def changes_anything(self) -> bool:
+        return self.reconfigure or self.before != self.after
 
 
 def plan_priority(change: Change, user: str, domain: str, factor: float) -> None:
@@ -141,25 +147,20 @@ def plan_priority(change: Change, user: str, domain: str, factor: float) -> None
 def plan_ban(change: Change, user: str, banned: bool, reason: str | None, jobs: str) -> None:
     if not condor_tools.runs_daemon("SCHEDD"):
         raise CondorError("a ban is set on an access point, and this host is not one")
-    name, _, domain = user.partition("@")
-    theirs = f"splitUserName(User)[0] =?= {classad_string(name)} && splitUserName(User)[1] == {classad_string(domain)}"
-    record = next(iter(condor_tools.user_records("-constraint", theirs)), {})
-    was_banned = not record.get("Enabled", True)
-    old_reason = record.get("DisableReason", "") if was_banned else ""
+    theirs = bans.owned_by(user)
+    old_reason = bans.read().get(user, "")
     new_reason = (" ".join((reason or "").split()) or old_reason or DEFAULT_REASON) if banned else ""
-    change.before |= {"banned": was_banned, "reason": old_reason}
+    change.before |= {"banned": bool(old_reason), "reason": old_reason}
     change.after |= {"banned": banned, "reason": new_reason}
-    user = record.get("User", user)
-    if banned and not record:
-        if "$CondorVersion: 23." in condor_tools.run("condor_version"):
-            raise CondorError(
-                f"{user} has never submitted here, and HTCondor 23 can only ban a user who has."
-                " Check the name, or add it to DENY_WRITE in pool_config."
-            )
-        change.commands.append(["condor_qusers", "-add", user])
-    if (was_banned, old_reason) != (banned, new_reason):
-        how = ["-disable", user, "-reason", new_reason] if banned else ["-enable", user]
-        change.commands.append(["condor_qusers", *how])
+    # An interrupted call may have left the file and the schedd at odds.
+    change.reconfigure = old_reason != new_reason or not bans.schedd_agrees(user, new_reason)
+    if banned and old_reason != new_reason:
+        factories = condor_tools.run("condor_q", "-allusers", "-factory", "-constraint", theirs, "-af", "ClusterId")
+        change.ban_file = bans.file_text(user, new_reason, [word for word in factories.split() if word.isdigit()])
+    if not banned:
+        for record in condor_tools.user_records("-constraint", f"{theirs} && !Enabled"):
+            change.before |= {"banned": True, "reason": old_reason or record.get("DisableReason", "")}
+            change.commands.append(["condor_qusers", "-enable", record["User"]])
     if banned and jobs == "keep":
         return
     done, command, which = JOB_ACTIONS[jobs] if banned else RELEASE
@@ -187,12 +188,24 @@ def plan(params: dict[str, Any]) -> tuple[str, Change]:
     return user, change
 
 
-def apply(change: Change, params: dict[str, Any]) -> None:
+def apply(module: AnsibleModule, user: str, change: Change) -> None:
+    params = module.params
+    if change.changes_anything and os.geteuid():
+        raise CondorError("this change needs root; use `become: true`")
+    if change.ban_file:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=module.tmpdir, delete=False) as staged:
+            staged.write(change.ban_file)
+        module.atomic_move(staged.name, str(bans.path(user)))
+        bans.path(user).chmod(0o644)
+    elif params["banned"] is False:
+        bans.path(user).unlink(missing_ok=True)
+    if change.reconfigure:
+        bans.reconfigure(user, change.after["reason"])
     said = [condor_tools.run(*command) for command in change.commands]
     # These tools report success when the daemon has refused them.
     if change.commands and plan(params)[1].commands:
         answer = " ".join(" ".join(said).split())
-        raise CondorError(f"HTCondor did not take the change, which needs root (`become: true`). It said: {answer}")
+        raise CondorError(f"HTCondor did not take the change. It said: {answer}")
     if change.job_command:
         # The jobs may have ended in the meantime.
         condor_tools.run(*change.job_command, tolerate="Couldn't find")
@@ -213,14 +226,14 @@ def main() -> None:
     try:
         user, change = plan(module.params)
         if not module.check_mode:
-            apply(change, module.params)
-    except CondorError as error:
+            apply(module, user, change)
+    except (CondorError, ConfigSyntaxError, OSError) as error:
         module.fail_json(msg=str(error))
     state = {key: change.after[key] for key in change.before}
     if "banned" in state:
         state["jobs"] = change.jobs
     diff = {"before": change.before, "after": change.after}
-    module.exit_json(changed=change.before != change.after, user=user, diff=diff, **state)
+    module.exit_json(changed=change.changes_anything, user=user, diff=diff, **state)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ OVERRIDE = "If you mean it, list it in pool_config_unchecked."
 # The knobs that these list become attributes of an ad.
 _ATTRIBUTE_LISTS = re.compile(r"(SLOT(_TYPE_)?\d+_)?(STARTD|SCHEDD|MASTER|COLLECTOR|NEGOTIATOR|SUBMIT)_(ATTRS|EXPRS)")
 _FUNCTION_LIBRARIES = {"CLASSAD_USER_LIBS", "CLASSAD_USER_PYTHON_MODULES"}
+_STARTER_HOOK = re.compile(r"\w+_HOOK_(PREPARE_JOB(_BEFORE_TRANSFER)?|UPDATE_JOB_INFO|JOB_EXIT)")
 _NOT_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
@@ -110,6 +111,9 @@ class _Checker:
         unknown_prefix = prefix != name and prefix not in knob_names.SUBSYSTEMS and prefix not in self.mentioned
         if unknown_prefix and (meant := Speller(knob_names.SUBSYSTEMS).near_miss(prefix)):
             yield Finding(name, f"HTCondor has no daemon {prefix}", f"Did you mean {meant}? {OVERRIDE}")
+        if _STARTER_HOOK.fullmatch(bare) and self.values[name] and self.version < (24, 0):
+            message = "with cgroup v2, a starter hook can make HTCondor 23.9 freeze every process of the host"
+            yield Finding(name, message, f"Remove it, or set pool_version to 24.0 or later. {OVERRIDE}", warning=True)
         if bare in self.mentioned:
             return
         if series := knob_names.removed_by(bare):

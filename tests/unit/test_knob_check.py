@@ -64,6 +64,7 @@ def test_good_settings_raise_no_alarm(knobs):
         ({"use feature": "GPU"}, "Did you mean FEATURE:GPUs?"),
         ({"ENABLE_ADDRESS_REWRITING": True}, "removed"),
         ({"HOSTALLOW_WRITE": "*"}, "removed"),
+        ({"SITE_HOOK_JOB_EXIT": "/bin/true"}, "freeze"),
         ({"Start": True, "START": False}, "same knob as Start"),
         ({"A": "$(B)", "B": "$(A)"}, "A -> B -> A"),
         ({"A": {"b": 1}}, "not a mapping"),
