@@ -21,6 +21,11 @@ Restart=always
 [Install]
 WantedBy=multi-user.target
 """
+# HTCondor would otherwise tune the kernel that hosts share with this machine, and each startd benchmark its CPU.
+CONDOR_DROP_IN = """\
+[Service]
+Environment=_CONDOR_ENABLE_KERNEL_TUNING=false _CONDOR_RunBenchmarks=false _CONDOR_BENCHMARKS_JOBLIST=
+"""
 # A role must find these as on a host where they never ran.
 DISABLED = {"condor.service", "openvswitch-switch.service", "iperf3.service", "nftables.service"}
 MASKED = ("timers.target", "getty.target", "systemd-binfmt.service", "systemd-pstore.service", "e2scrub_reap.service")
@@ -57,8 +62,7 @@ def prepare(root: Path, host: HostSpec, hosts: Sequence[HostSpec], keys: Path) -
         "etc/ssh/sshd_config.d/lab.conf": "HostKey /etc/ssh/lab_key\nMaxSessions 100\nUsePAM no\n",
         "etc/sysctl.d/50-lab.conf": "net.ipv4.ping_group_range = 0 2147483647\n",
         "root/.ssh/authorized_keys": (keys / "client.pub").read_text(),
-        # HTCondor would otherwise tune the kernel that containers share with this machine.
-        f"{UNITS}/condor.service.d/lab.conf": "[Service]\nEnvironment=_CONDOR_ENABLE_KERNEL_TUNING=false\n",
+        f"{UNITS}/condor.service.d/lab.conf": CONDOR_DROP_IN,
         f"{UNITS}/iperf3@.service": IPERF_UNIT,
     }
     for path, text in files.items():
