@@ -7,7 +7,6 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
-
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import check_site
 
 

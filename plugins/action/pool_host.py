@@ -7,7 +7,6 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import host_plan
 
@@ -53,7 +52,7 @@ class ActionModule(ActionBase):
         rivals = {machine} & names or {name for name in names if short == name or machine == name.partition(".")[0]}
         if rivals and self._name.lower() not in rivals:
             raise AnsibleActionFail(
-                f"{self._name} calls itself {machine}, which is the inventory's host {min(rivals)}, so it gets no token:"
+                f"{self._name} calls itself {machine}, like the inventory's host {min(rivals)}, so it gets no token:"
                 " correct its host name."
             )
         result["claims"] = {"iss": planned["iss"], "scope": planned["scope"], "sub": f"{machine}@{planned['domain']}"}
@@ -67,7 +66,8 @@ class ActionModule(ActionBase):
         for manager, answer in answers.items():
             if "secret" not in answer:
                 raise AnsibleActionFail(
-                    f"{self._name} needs a {needs}, and the central manager {manager} can't be asked: {answer.get('msg')}"
+                    f"{self._name} needs a {needs}, but the central manager {manager} can't be asked: "
+                    + str(answer.get("msg"))
                 )
         # Only when every other manager is known to have no key, and only on one of them.
         if needs == "key" and self._plan["security"]["first_manager"]:

@@ -30,7 +30,6 @@ _raw:
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
-
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import host_plan
 
 

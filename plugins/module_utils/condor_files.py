@@ -23,6 +23,7 @@ GATE_FILE = "zzz-larkpool.gate"
 HELD_FILE = "zzz-larkpool.held"
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,200}", re.A)
+_SKIPPED_SUFFIXES = (".rpmsave", ".rpmnew", ".dpkg-old", ".dpkg-dist", ".cfsaved")
 _DUMPED = re.compile(r"^([\w.]+) (?:= ?(.*?)$|@=(\w+)\n(.*?)\n@\3$)(?:\n # at: ([^,\n]*))?", re.M | re.S)
 
 
@@ -85,7 +86,7 @@ class FileSet:
     def __init__(self, files: Mapping[str, str | None], prune: str = "", directory: Path = CONFIG_DIR) -> None:
         self.directory = directory
         for name in files:
-            if not _FILE_NAME.fullmatch(name) or name in (GATE_FILE, HELD_FILE):
+            if not _FILE_NAME.fullmatch(name) or name.endswith((GATE_FILE, HELD_FILE, *_SKIPPED_SUFFIXES)):
                 raise CondorError(f"{name!r} can't name a file in config.d: use letters, digits, '.', '-' and '_'")
         wanted = {name: text if text is None else with_header(text) for name, text in files.items()}
         present = sorted(path.name for path in directory.glob("[!.]*") if path.is_file())

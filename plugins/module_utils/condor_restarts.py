@@ -1,4 +1,4 @@
-"""Which knobs a running daemon doesn't reread. HTCondor flags only a few of them itself, so this is Larkpool's table."""
+"""Which knobs a running daemon doesn't reread. HTCondor flags only a few of them, hence this table."""
 
 from __future__ import annotations
 

@@ -139,7 +139,7 @@ class Service:
     def quiesce(self, drain: float | None = None) -> int:
         """Returns the jobs that a stop would cost. With 0, none can start either, and the caller must stop or restart.
 
-        Looking for jobs isn't enough, as one may start right after. So an idle host first closes a gate and looks again.
+        Looking for jobs isn't enough, as one may start right after. So an idle host closes a gate and looks again.
         The gate opens by itself in case this process dies. ``drain`` is how long to wait behind it for jobs to end;
         it then stays closed for the next call.
         """

@@ -53,7 +53,7 @@ options:
     type: bool
     default: false
   confirm_timeout:
-    description: Seconds to wait for the host's daemons to be in the collector, at their pinned address. V(0) doesn't look.
+    description: Seconds to wait for the host's daemons to be in the collector, at their address. V(0) skips it.
     type: int
     default: 0
 """
@@ -108,7 +108,6 @@ from dataclasses import asdict
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_collector import TokenRefusedError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_converge import Converger, Outcome
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import FileSet, is_installed

@@ -45,7 +45,6 @@ installed:
 """
 
 from ansible.module_utils.basic import AnsibleModule
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import (
     PackageError,
     os_release,

@@ -23,7 +23,7 @@ options:
   keys_to_make: {description: Those of them that it may make itself., type: list, elements: str, default: []}
   pool_key: {description: "The key file POOL, in Base64.", type: str}
   user_key: {description: "The key file AP, in Base64.", type: str}
-  drain_timeout: {description: "Seconds to wait for jobs before a change of version. Unset, it waits for none.", type: int}
+  drain_timeout: {description: "Seconds to drain the host before a change of version. Unset, it defers.", type: int}
 """
 
 EXAMPLES = r"""
@@ -66,7 +66,6 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
     SITE_FILES,

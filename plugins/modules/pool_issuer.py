@@ -34,7 +34,6 @@ secret:
 import base64
 
 from ansible.module_utils.basic import AnsibleModule
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import KEY_DIR, POOL_KEY, mint
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import jinja2
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import EncryptedString
-
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import POOL_GROUPS, Host, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.options import (
     all_options,
@@ -18,6 +18,8 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils.options import (
 )
 
 MAX_HOSTS = 100_000
+
+_JINJA = jinja2.Environment()
 
 Render = Callable[[Mapping[str, Any], Any], Any]
 Reading = tuple[Any, list[Problem]]
@@ -67,22 +69,34 @@ def plain(value: Any) -> Any:
     return next((kind(value) for kind in (int, float) if isinstance(value, kind)), value)
 
 
-def _has_template(value: Any) -> bool:
+def _templates(value: Any) -> list[str]:
     if isinstance(value, str | EncryptedString):
-        return any(mark in str(value) for mark in ("{{", "{%", "{#"))
-    if isinstance(value, Mapping):
-        return any(_has_template(key) or _has_template(item) for key, item in value.items())
-    return isinstance(value, list | tuple) and any(map(_has_template, value))
+        return [str(value)] if any(mark in str(value) for mark in ("{{", "{%", "{#")) else []
+    items = (
+        [*value, *value.values()] if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    )
+    return [template for item in items for template in _templates(item)]
+
+
+def _names_read(value: Any) -> list[str] | None:
+    """The variables that a value's templates name. None if it has no template."""
+    if not (templates := _templates(value)):
+        return None
+    try:
+        return [node.name for text in templates for node in _JINJA.parse(text).find_all(jinja2.nodes.Name)]
+    except jinja2.TemplateSyntaxError:
+        return [""]  # no variable has this name, so Ansible sees the template each time
 
 
 class _Reader:
-    """Reads a value that many hosts inherit once, and gives all of them the same object."""
+    """Reads a value once for all hosts on which it must come out the same, and gives them one object."""
 
     def __init__(self, render: Render) -> None:
         self._render = render
         self._options = {**all_options(), "ansible_host": {"type": "str"}}
         self._unset = {name: self._coerce(name, None) for name in self._options}
-        self._constants: dict[tuple[str, int], tuple[Reading, Any]] = {}
+        self._parsed: dict[int, tuple[list[str] | None, Any]] = {}
+        self._by_inputs: dict[tuple[str, Hashable], Reading] = {}
         self._by_content: dict[tuple[str, str], Reading] = {}
 
     def host(self, name: str, groups: frozenset[str], variables: Mapping[str, Any], problems: list[Problem]) -> Host:
@@ -103,20 +117,38 @@ class _Reader:
 
     def _read(self, option: str, variables: Mapping[str, Any]) -> Reading:
         raw = variables[option]
-        if known := self._constants.get((option, id(raw))):
-            return known[0]
         try:
-            templated = _has_template(raw)
-            value = plain(self._render(variables, raw) if templated else raw)
+            inputs = self._inputs(raw, variables)
+            if (option, inputs) in self._by_inputs:
+                return self._by_inputs[option, inputs]
+            value = plain(raw if self._names(raw) is None else self._render(variables, raw))
         except AnsibleError as error:
             remedy = "Use inventory variables only, not facts, and give the vault's password if it is encrypted."
             return self._unset[option][0], [Problem(option, f"can't be evaluated: {error.message}", remedy)]
         content = (option, repr(value))
         if content not in self._by_content:
             self._by_content[content] = self._coerce(option, value)
-        if not templated:
-            self._constants[option, id(raw)] = (self._by_content[content], raw)
+        if inputs is not None:
+            self._by_inputs[option, inputs] = self._by_content[content]
         return self._by_content[content]
+
+    def _names(self, raw: Any) -> list[str] | None:
+        if id(raw) not in self._parsed:
+            self._parsed[id(raw)] = (_names_read(raw), raw)  # holding the value keeps its id from being reused
+        return self._parsed[id(raw)][0]
+
+    def _inputs(self, raw: Any, variables: Mapping[str, Any], depth: int = 0) -> Hashable:
+        """All that a value depends on. None if that can't be told, as with a lookup or `hostvars`."""
+        names = self._names(raw)
+        if names is None:
+            return repr(raw) if isinstance(raw, str | int | float) else id(raw)
+        inputs: list[Hashable] = [id(raw)]
+        for name in names:
+            known = name in variables and depth < 8
+            inputs.append(self._inputs(variables[name], variables, depth + 1) if known else None)
+            if inputs[-1] is None:
+                return None
+        return tuple(inputs)
 
     def _coerce(self, option: str, value: Any) -> Reading:
         problems: list[Problem] = []

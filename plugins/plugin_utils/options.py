@@ -12,7 +12,6 @@ from typing import Any
 
 import yaml
 from ansible.module_utils.parsing.convert_bool import boolean
-
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Problem
 
 Spec = Mapping[str, Any]
@@ -46,7 +45,8 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 def misspelling(variable: str) -> Problem | None:
     """A problem if a variable that is no option was meant to be one."""
     role = next((role for role in role_options() if variable.lower().startswith(f"{role}_")), None)
-    if meant := nearest(variable, all_options(), 0.75 if role else 0.92):
+    meant = nearest(variable, all_options(), 0.75 if role else 0.92)
+    if meant and (role or not variable.endswith(meant)):  # zpool_name is another role's
         return Problem(variable, "no such variable", f"Did you mean {meant}?")
     if role:
         return Problem(variable, "no such variable", f"See `ansible-doc -t role larkpool.htcondor.{role}`.")

@@ -59,17 +59,25 @@ def _plan_host(host: Host, site: Site, problems: list[Problem]) -> dict[str, Any
     found = [problem for part in parts.values() for problem in part.problems] + _clashes(parts, site)
     problems += [replace(problem, hosts=problem.hosts or (host.name,)) for problem in found]
     files = {
-        topics()[name].FILE: site.once(_text, part)
+        topics()[name].FILE: site.once(_text, part, site)
         for name, part in parts.items()
         if (part.knobs or part.fixed) and all(problem.warning for problem in part.problems)
     }
     if guards := _guards(parts.values()):
-        files[GUARDS_FILE] = with_header(render(guards))
+        files[GUARDS_FILE] = _render(guards, site)
     return {"files": dict(sorted(files.items()))} | {name: part.params for name, part in parts.items() if part.params}
 
 
-def _text(part: Part) -> str:
-    return with_header(render(part.knobs | part.fixed))
+def _text(part: Part, site: Site) -> str:
+    return _render(part.knobs | part.fixed, site)
+
+
+def _render(knobs: dict[str, Any], site: Site) -> str:
+    """Most hosts get the same text, so each is rendered once."""
+    texts: dict[str, str] = site.once(dict)
+    if (key := repr(knobs)) not in texts:
+        texts[key] = with_header(render(knobs))
+    return texts[key]
 
 
 def _guards(parts: Iterable[Part]) -> dict[str, str]:

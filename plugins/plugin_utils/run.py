@@ -15,7 +15,6 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.template import Templar
-
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import POOL_GROUPS
 
 MAX_PROBLEMS_SHOWN = 200

@@ -16,6 +16,14 @@ def converge(lab):
 
 
 @pytest.fixture
+def slot(lab):
+    """An attribute of a host's partitionable slot, as the collector has it."""
+    return lambda host, attribute: lab["cm1"].out(
+        ["condor_status", "-constraint", f'PartitionableSlot && Machine == "{host}"', "-af", attribute]
+    )
+
+
+@pytest.fixture
 def edited_inventory(inventory, tmp_path):
     """A copy of the inventory in which some groups have other hosts."""
 

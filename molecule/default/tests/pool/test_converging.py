@@ -55,7 +55,7 @@ def test_a_bad_change_changes_nothing(lab):
     assert lab["ep1"].out(f"md5sum {CONFIG}/*") == before
 
 
-def test_a_restart_waits_until_the_host_is_idle(lab, converge, long_job):
+def test_a_restart_waits_until_the_host_is_idle(lab, converge, long_job, slot):
     ep, running = lab["ep1"], long_job("ep1")
     startd = pid(ep)
     assert converge("ep1", {"NUM_CPUS": 5}).result("ep1", APPLY)["restart_pending"] == ["NUM_CPUS"]
@@ -65,24 +65,23 @@ def test_a_restart_waits_until_the_host_is_idle(lab, converge, long_job):
     assert pid(ep) == startd
     running.finish()
     assert converge("ep1", {"NUM_CPUS": 5}).result("ep1", APPLY)["action"] == "restart"
-    assert lab["cm1"].out("condor_status ep1 -constraint PartitionableSlot -af TotalCpus") == "5.0"
+    assert slot("ep1", "TotalCpus") == "5.0"
     assert not ep.ok(f"test -e {PENDING}")
     converge("ep1")
 
 
-def test_a_busy_host_keeps_a_role_that_it_lost_and_a_change_undone_needs_no_restart(
-    lab, converge, long_job, edited_inventory
-):
+def test_a_busy_host_keeps_a_role_that_it_lost(lab, converge, long_job, edited_inventory):
     running, startd = long_job("ep1"), pid(lab["ep1"])
     moved = edited_inventory(execute_points=["ep2"], access_points=["ap1", "ep1"])
     assert "DAEMON_LIST" in converge("ep1", inventory=moved).result("ep1", APPLY)["restart_pending"]
-    assert converge("ep1").result("ep1", APPLY)["restart_pending"] == []
     running.finish()
     assert pid(lab["ep1"]) == startd
+    assert converge("ep1").result("ep1", APPLY)["restart_pending"] == []
+    assert not lab["ep1"].ok("pgrep -x condor_schedd")
     lab["ep1"].run("rm /etc/condor/passwords.d/AP")
 
 
-def test_a_run_killed_after_the_swap_loses_no_restart(lab, converge):
+def test_a_run_killed_after_the_swap_loses_no_restart(lab, converge, slot):
     ep = lab["ep2"]
     startd = pid(ep)
     dies = '#!/bin/sh\n[ "$1" = show ] && exec /usr/bin/systemctl "$@"\nkill -KILL $PPID\n'
@@ -94,7 +93,7 @@ def test_a_run_killed_after_the_swap_loses_no_restart(lab, converge):
     assert (ep.out("condor_config_val MEMORY"), pid(ep)) == ("999", startd)
     assert list(json.loads(ep.out(f"cat {PENDING}"))["knobs"]) == ["MEMORY"]
     assert converge("ep2", {"MEMORY": 999}).result("ep2", APPLY)["action"] == "restart"
-    assert lab["cm1"].out("condor_status ep2 -constraint PartitionableSlot -af TotalMemory") == "999"
+    assert slot("ep2", "TotalMemory") == "999"
     converge("ep2")
 
 

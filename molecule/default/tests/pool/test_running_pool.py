@@ -13,7 +13,7 @@ def test_a_user_sees_one_partitionable_slot_per_execute_point(lab):
 
 @pytest.mark.parametrize("host", ["ap1", "ep2"])
 def test_a_user_without_a_token_can_read_the_queue(lab, host):
-    assert "Schedd: ap1" in lab[host].out("condor_q -allusers -name ap1", user="user2")
+    assert "Schedd: ap1" in lab[host].out("condor_q -allusers -global -totals", user="user2")
 
 
 def test_jobs_run_as_their_owner_only_where_homes_are_shared(lab):
@@ -31,18 +31,17 @@ def test_root_on_the_central_manager_administers_and_a_user_does_not(lab):
     lab["cm1"].run("condor_userprio -setfactor someone@lab.example 1", user="user1", check=False)
     record = lab["cm1"].out("condor_userprio -negotiator -allusers -long -modular").split("\n\n")
     assert "PriorityFactor = 7.0" in next(ad for ad in record if "someone@" in ad)
-    lab["cm1"].run("condor_drain ep1 && condor_drain -cancel ep1")
+    lab["cm1"].run("condor_drain slot1@ep1 && condor_drain -cancel slot1@ep1")
 
 
-def test_ccb_and_gpus_need_no_other_setting_and_a_bridge_is_never_advertised(lab, converge):
+def test_ccb_and_gpus_need_no_other_setting_and_a_bridge_is_never_advertised(lab, converge, slot):
     ep = lab["ep2"]
     # HTCondor prefers a public address to a private one.
     ep.run("ip link add gateway type bridge && ip address add 198.51.100.1/24 dev gateway && ip link set gateway up")
     try:
         knobs = {"CCB_ADDRESS": "$(COLLECTOR_HOST)", "GPU_DISCOVERY_EXTRA": "-simulate:1,2"}
         converge("ep2", knobs, variables={"pool_gpus": True})
-        query = "condor_status ep2 -constraint PartitionableSlot -af MyAddress"
-        address = wait_until(lambda: "CCBID" in (found := lab["cm1"].out(query)) and found, "the slot to use CCB")
+        address = wait_until(lambda: "CCBID" in (found := slot("ep2", "MyAddress")) and found, "the slot to use CCB")
         assert address.startswith(f"<{ep.address}:9618")
         job = lab["ap1"].submit("echo $CUDA_VISIBLE_DEVICES", request_gpus=1)
         assert job.wait()["ExitCode"] == 0

@@ -3,7 +3,6 @@
 import base64
 
 import pytest
-
 from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import scramble
 
 KEY = "/etc/condor/passwords.d/POOL"
@@ -31,7 +30,9 @@ def test_a_token_allows_only_its_hosts_roles(lab, host, own, other):
 
 def test_a_hosts_token_neither_submits_nor_buys_another(lab):
     ep = lab["ep1"]
-    assert not ep.ok("cd /tmp && condor_submit -remote ap1 executable=/bin/true -queue 1 /dev/null")
+    schedd = ep.out("condor_status -schedd -af MyAddress")
+    assert ep.ok(["condor_ping", "-address", schedd, "-quiet", "READ"])
+    assert not ep.ok(["condor_ping", "-address", schedd, "-quiet", "WRITE"])
     assert not ep.ok("condor_token_fetch -type collector")
     assert not ep.ok("condor_token_fetch -type collector -key POOL")
 
@@ -74,16 +75,14 @@ def test_another_key_from_the_vault_is_refused(lab, converge):
     assert key_file(lab) == key
 
 
-def test_with_the_manager_unreachable_no_key_is_made(lab, converge, edited_inventory):
-    inventory = edited_inventory()
-    (inventory.parent / "host_vars").mkdir()
-    (inventory.parent / "host_vars/cm1.yml").write_text(
-        "ansible_ssh_common_args: -o ProxyCommand=false\nansible_ssh_args: ''"
-    )
+def test_with_the_manager_unreachable_no_key_is_made(lab, converge):
+    rule = "table inet down { chain input { type filter hook input priority 0; tcp dport 22 reject with tcp reset; }; }"
+    lab["cm1"].run(["nft", rule])
     lab["ep1"].run(f"mv {TOKEN} /root/token")
     try:
-        run = converge("ep1", inventory=inventory, check=False)
+        run = converge("ep1", check=False)
     finally:
+        lab["cm1"].run("nft delete table inet down")
         lab["ep1"].run(f"mv /root/token {TOKEN}")
     assert "the central manager cm1 can't be asked" in run.result("ep1")["msg"]
     assert not lab["ep1"].ok(f"test -e {KEY}")
