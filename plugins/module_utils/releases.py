@@ -83,25 +83,32 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def _install_dependencies(release: Path, pip: str, wheelhouse: str | None, index_url: str | None) -> None:
+    source = ["--no-index", "--find-links", wheelhouse] if wheelhouse else []
+    origin = wheelhouse or "the package index (without one, set a wheelhouse)"
+    (release / "deps").mkdir()
+    # Python compiles a module twice when it imports it from a zip file.
+    with tempfile.TemporaryDirectory(dir=release) as unpacked:
+        zipfile.ZipFile(pip).extractall(unpacked)
+        _run(
+            f"install the daemons' dependencies from {origin}",
+            *(f"{release}/bin/python", "-IB", f"{unpacked}/pip", "install", *source),
+            *("--require-hashes", "--only-binary=:all:", "--no-deps", "--no-compile", "--no-cache-dir", "--no-input"),
+            *("--disable-pip-version-check", "--retries=2", "--target", f"{release}/deps"),
+            *("--requirement", f"{release}/src/larkpool/requirements.lock"),
+            env={"PIP_INDEX_URL": index_url} if index_url else None,
+        )
+
+
 def _fill(release: Path, bundle: bytes, python: dict[str, Any], wheelhouse: str | None, index_url: str | None) -> None:
     _run("create a virtual environment", python["path"], "-I", "-m", "venv", "--without-pip", release)
     zipfile.ZipFile(io.BytesIO(bundle)).extractall(release / "src")
     for path in (release / "src").rglob("*"):
         if path.is_file() and path.read_bytes().startswith(b"#!"):
             path.chmod(0o755)
-    source = ["--no-index", "--find-links", wheelhouse] if wheelhouse else []
-    _run(
-        f"install the daemons' dependencies from {wheelhouse or 'the package index (without one, set a wheelhouse)'}",
-        *(f"{release}/bin/python", "-I", f"{python['pips'][0]}/pip", "install", *source),
-        *("--require-hashes", "--only-binary=:all:", "--no-deps", "--no-compile", "--no-cache-dir", "--no-input"),
-        *("--disable-pip-version-check", "--retries=2", "--target", f"{release}/deps"),
-        *("--requirement", f"{release}/src/larkpool/requirements.lock"),
-        env={"PIP_INDEX_URL": index_url} if index_url else None,
-    )
-    (release / "deps").mkdir(exist_ok=True)
-    _run(
-        "compile the daemons", release / "bin/python", "-I", "-m", "compileall", "-q", release / "src", release / "deps"
-    )
+    _install_dependencies(release, python["pips"][0], wheelhouse, index_url)
+    directories = (release / "src", release / "deps")
+    _run("compile the daemons", release / "bin/python", "-I", "-m", "compileall", "-q", "-j2", *directories)
     (release / IN_USE).touch()
     # Real paths, so that a daemon started through `current` goes on importing from its own release after a swap.
     # Its read lock tells `prune` that the release is in use, and only root can take a lock that blocks it.
