@@ -19,7 +19,13 @@ from larkpool.agent import shim
 
 # The agent as it is, but for the query to the startd: both sides are timed with the job's identity known.
 AGENT = "from larkpool.agent import __main__, startd; startd.running = lambda *_: {}; __main__.main()"
-SHIM = f"import sys; sys.path.insert(0, {str(Path(shim.__file__).parent)!r}); import shim; shim._STARTER = '/bin/true'; shim.main()"
+SHIM = f"""
+import sys
+sys.path.insert(0, {str(Path(shim.__file__).parent)!r})
+import shim
+shim._STARTER = "/bin/true"
+shim.main()
+"""
 
 
 def update_socket(mbit):

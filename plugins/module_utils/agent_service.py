@@ -23,7 +23,7 @@ UNIT_FILE = f"/etc/systemd/system/{UNIT}"
 BANDWIDTH_FILE = "/etc/larkpool/bandwidth.ad"
 MARKER_FILE = "/etc/larkpool/features/job_network"
 _OVS_UNITS = ("openvswitch-switch.service", "openvswitch.service")
-_PATIENCE = 120
+_PATIENCE = 300
 
 UNIT_TEXT = f"""\
 # Written by Larkpool.
@@ -97,8 +97,13 @@ def wait_until_settled() -> dict[str, Any] | None:
                 cause, since = found["problem"], now
             elif cause and not found["passing"] and now - since > 15:
                 break
-        elif not found and systemctl("is-active", UNIT, check=False).strip() == "inactive":
-            return None
+        elif not found:
+            state = systemctl("show", "--property=ActiveState,ExecMainStatus", UNIT).split()
+            if "ActiveState=inactive" in state:
+                return None
+            if "ExecMainStatus=1" in state:
+                cause = ""
+                break
         time.sleep(0.1)
     if not cause:
         tail = ["journalctl", "--unit", UNIT, "--lines", "8", "--output", "cat"]

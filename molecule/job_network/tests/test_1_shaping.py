@@ -40,16 +40,13 @@ def test_file_transfer_is_shaped_and_a_short_job_is_counted(node):
         )
         assert (ended - began).seconds >= 3
     assert 4 * MEGABYTE < ad["NetworkInUsage"] < 4.6 * MEGABYTE
+    assert 3.5 * MEGABYTE < ad["NetworkOutUsage"] < 6 * MEGABYTE
 
 
-def test_a_job_cannot_forge_its_byte_counts(node):
-    job = node.submit(
-        'ad="${_CONDOR_JOB_AD%/*}/.update.ad"; rm -f "$ad"; echo "NetworkInUsage = 1" >fake; ln -s "$PWD/fake" "$ad"',
-        files={"data": "x" * MEGABYTE},
-        transfer_input_files="data",
-        request_disk=20_000,
-    )
-    assert job.wait()["NetworkInUsage"] > MEGABYTE
+def test_a_job_cannot_make_the_agent_write_its_counts_elsewhere(node):
+    node.host.write("/root/precious", "kept")
+    node.run('ad="${_CONDOR_JOB_AD%/*}/.update.ad"; sleep 1; ln -sf /root/precious "$ad"; ping -c 2 wan')
+    assert node.host.out("cat /root/precious") == "kept"
 
 
 def test_a_reused_claim_gets_the_new_jobs_rate(ep1, start, near):

@@ -39,8 +39,9 @@ def test_exit_status_and_signals_reach_the_history(node):
 
 def test_the_shim_leaves_no_trace_in_the_job(node):
     output = node.run("grep SigIgn /proc/self/status; env; ls -l /proc/$$/fd", environment="MINE=kept")
-    ignored = int(output.split()[1], 16)
-    assert not ignored & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
+    plain = node.lab["ap1"].submit("grep SigIgn /proc/self/status", universe="local", should_transfer_files="no")
+    plain.wait()
+    assert output.splitlines()[0] == plain.read().strip()
     assert "MINE=kept" in output
     for trace in ("NETWORK_INTERFACE", "LC_CTYPE", "netns", "net:[", "socket:["):
         assert trace not in output
@@ -51,6 +52,7 @@ def test_a_long_job_can_use_chirp_and_be_visited_and_suspended(lab, node, start,
     job = start(node, f"PATH=/usr/bin:/bin\n{script}", want_io_proxy=True, request_bandwidth=5, stream_output=True)
     ap1, queue = lab["ap1"], node.queue_of(job)
     wait_until(lambda: job.ad().get("Greeting") == 7, "chirp to set an attribute")
+    wait_until(lambda: ap1.ok(["condor_ssh_to_job", job.id, "true"], user="user1"), "the starter to take visits")
     assert queue["addresses"][0] in ap1.out(["condor_ssh_to_job", job.id, "ip address"], user="user1")
     for command, state in (("condor_suspend", "Suspended"), ("condor_continue", "Busy")):
         ap1.run([command, job.id], user="user1")
@@ -66,7 +68,7 @@ def test_a_long_job_can_use_chirp_and_be_visited_and_suspended(lab, node, start,
 def test_a_job_reaches_a_resolver_and_a_proxy_on_the_hosts_loopback(ep1, resolver):
     host, saved = ep1.host, ep1.host.out("cat /etc/resolv.conf")
     services = {
-        "resolver": f"dnsmasq -k --no-resolv --bind-interfaces --listen-address={resolver} --address=/far.test/192.0.2.7",
+        "resolver": f"dnsmasq -k --no-resolv --bind-interfaces -a {resolver} --address=/far.test/192.0.2.7",
         "proxy": "python3 -m http.server --bind 127.0.0.1 3128",
         "private": "python3 -m http.server --bind 127.0.0.1 3129",
     }

@@ -66,5 +66,5 @@ def test_better_analyze_names_a_request_that_no_slot_can_meet(lab, ep1, start):
         analysis = lab["ap1"].out(["condor_q", "-better-analyze", job.id], user="user1")
     finally:
         job.remove()
-    assert "TARGET.Bandwidth >= RequestBandwidth" in analysis
-    assert "RequestBandwidth = 750" in analysis
+    assert "target.bandwidth >= requestbandwidth" in analysis.lower()
+    assert "requestbandwidth = 750" in analysis.lower()

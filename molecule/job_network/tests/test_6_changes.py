@@ -1,5 +1,7 @@
 """Changes of mode, upgrades and turning off: each spares the jobs that are running."""
 
+import json
+
 import pytest
 
 from larkpool.lab import wait_until
@@ -19,10 +21,11 @@ def seen_by_wan(lab, node, job):
     """The job's source addresses, as a server outside sees them."""
     wan = lab["wan"]
     reports = (
-        node.inside(job, f"iperf3 -c {server} -p {port} -n 1k --get-server-output").stdout
+        json.loads(node.inside(job, f"iperf3 --json -c {server} -p {port} -n 1k --get-server-output").stdout)
         for server, port in ((wan.address, 5205), (wan.address6, 5206))
     )
-    return [report.split("Accepted connection from ")[1].split(",")[0] for report in reports]
+    seen = (report["server_output_json"]["start"]["accepted_connection"]["host"] for report in reports)
+    return [address.removeprefix("::ffff:") for address in seen]
 
 
 def test_an_upgrade_of_the_agent_spares_a_job(lab, ep1, start, converge, undisturbed):
@@ -70,7 +73,7 @@ def test_routed_mode_starts_once_the_node_is_idle(lab, ep1, start, converge, und
 def test_bridged_jobs_are_neighbours_of_their_host(lab, ep1, start, converge, addresses):
     wan = lab["wan"]
     wan.run(
-        "systemctl is-active dhcp || systemd-run --unit dhcp dnsmasq -k --port=0 --no-ping --dhcp-leasefile=/run/leases "
+        "systemctl is-active dhcp || systemd-run --unit dhcp dnsmasq -k --port=0 --no-ping -l /run/leases "
         "--dhcp-range=10.77.0.200,10.77.0.240,2m --dhcp-option=3,10.77.0.1 --dhcp-option=58,5"
     )
     wait_until(lambda: not ep1.ask("status")["jobs"], "an idle node")

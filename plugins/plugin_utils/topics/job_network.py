@@ -30,7 +30,6 @@ _FIXED = {
     "STARTD_CRON_LARKPOOL_BYTES_EXECUTABLE": "/bin/true",
     "STARTD_CRON_LARKPOOL_BYTES_MODE": "OnDemand",
     "STARTD_CRON_LARKPOOL_BYTES_METRICS": "PEAK:NetworkIn PEAK:NetworkOut",
-    "LARKPOOL_HOOK_JOB_EXIT": f"{_SCRIPTS}/job_exit.sh",
 }
 
 
@@ -51,7 +50,6 @@ def plan(host: Host, site: Site) -> Part | None:
     )
     params = _params(host, site, bandwidth, problems)
     return Part(
-        knobs={"STARTER_DEFAULT_JOB_HOOK_KEYWORD": "LARKPOOL"},
         fixed={**part.fixed, **resource, **_FIXED},
         require={"START": bandwidth_requests.start_clause(most // MBIT)},
         append={

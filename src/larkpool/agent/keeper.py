@@ -99,10 +99,7 @@ class Keeper:
                 with self._working:
                     self._disconnect()
             else:
-                with node.changed:
-                    node.spent.append(node.busy.pop(descriptor))
-                node.events.unregister(descriptor)
-                os.close(descriptor)
+                node.detach(descriptor)
         # Jobs come in bursts. Let the rest of one take what is ready before competing with it for the processor.
         while node.ready and not node.problem and not node.waiting and select.select([node.alarm], [], [], _GATHER)[0]:
             os.eventfd_read(node.alarm)
@@ -152,6 +149,11 @@ class Keeper:
         self._tear_down(spent)
 
     def _tear_down(self, spent: list[Port]) -> None:
+        counters = namespaces.counters() if spent else {}
+        for port in spent:
+            if (job := port.job) and port.name in counters:
+                text = "job %s of %s has left %s: %d bytes in, %d out"
+                log.info(text, job.id or f"in {job.slot}", job.user, port.name, *counters[port.name])
         namespaces.destroy(port.name for port in spent)
         for port in spent:
             self._addressing.release(port)

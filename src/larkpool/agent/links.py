@@ -36,7 +36,9 @@ def quiet(name: str) -> str:
 
 
 def drift(layout: Layout) -> list[str]:
-    found = {link["ifname"]: link for link in json.loads(run("ip", "-json", "address", "show", "group", "default"))}
+    # Jobs' devices are in another group, and are listed as empty entries.
+    listed = json.loads(run("ip", "-json", "address", "show", "group", "default"))
+    found = {link["ifname"]: link for link in listed if "ifname" in link}
     names = (GATEWAY, TRUNK, LOOPBACK, LOOPBACK_TRUNK, *SHAPERS)
     if down := [name for name in names if "UP" not in found.get(name, {}).get("flags", ())]:
         return [f"device {name} is missing or down" for name in down]

@@ -8,7 +8,7 @@ from pathlib import Path
 from larkpool.agent import datapath, links
 from larkpool.agent.ports import NAMESPACES, PREFIX, Port
 from larkpool.agent.settings import Settings
-from larkpool.agent.system import batch, has_link, inside, set_sysctls
+from larkpool.agent.system import batch, byte_counts, has_link, inside, set_sysctls
 
 _DNS_PORT = 53
 _PORT_GROUP, _DOOMED_GROUP = 7601, 7602
@@ -103,5 +103,4 @@ def existing() -> set[str]:
 
 def counters() -> dict[str, tuple[int, int]]:
     """Bytes into and out of each namespace."""
-    rows = (line.replace(":", " ").split() for line in Path("/proc/net/dev").read_text().splitlines())
-    return {row[0]: (int(row[9]), int(row[1])) for row in rows if row[0].startswith(PREFIX)}
+    return {name: counts[::-1] for name, counts in byte_counts(os.getpid()).items() if name.startswith(PREFIX)}

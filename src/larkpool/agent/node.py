@@ -8,6 +8,7 @@ import time
 from collections import deque
 
 from larkpool.agent import startd
+from larkpool.agent.meter import Meter
 from larkpool.agent.ports import Job, Port
 from larkpool.agent.settings import Settings
 from larkpool.agent.shaping import Leaves
@@ -37,6 +38,7 @@ class Node:
         self.stale = False
         """Whether a job's queue rows are behind its record."""
         self.leaves = Leaves()
+        self._meter = Meter()
         self.events = select.epoll()
         self.alarm = os.eventfd(0, os.EFD_NONBLOCK)
         self.events.register(self.alarm, select.EPOLLIN)
@@ -99,6 +101,17 @@ class Node:
         descriptor = os.pidfd_open(job.pid)
         self.busy[descriptor] = port
         self.events.register(descriptor, select.EPOLLIN)
+        self._meter.add(job.pid)
+
+    def detach(self, descriptor: int) -> None:
+        """The starter behind this descriptor has exited."""
+        with self.changed:
+            port = self.busy.pop(descriptor)
+            self.spent.append(port)
+            self.events.unregister(descriptor)
+            os.close(descriptor)
+        if port.job:
+            self._meter.remove(port.job.pid)
 
     def set_limit(self, port: Port, job: Job, limit: int) -> None:
         with self.changed:

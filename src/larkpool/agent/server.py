@@ -8,14 +8,13 @@ import pwd
 import socket
 import struct
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import CONTROL_SOCKET, VERSION
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import classad_string
 
-from larkpool.agent import health, namespaces, shim, startd
+from larkpool.agent import health, shim, startd
 from larkpool.agent.control import Control
 from larkpool.agent.keeper import FAULTS
 from larkpool.agent.node import Node
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 
 _MAX_REQUEST = 65536
 _CLIENT_PATIENCE = 10
-_USAGE_EVERY = 20
 Handler = Callable[[socket.socket, int], None]
 
 
@@ -69,30 +67,14 @@ class Server:
         connection.sendall(json.dumps(reply).encode() + b"\n")
 
     def _report(self, connection: socket.socket, _pid: int) -> None:
-        """Stream ads for the startd: the node's health when it changes, and each job's bytes now and then."""
-        node, told, counted = self._node, None, time.monotonic()
+        """Stream an ad for the startd whenever the node's health changes, and empty lines as a sign of life."""
+        node, told = self._node, None
         while True:
             with node.changed:
                 node.changed.wait_for(lambda: node.problem != told, health.HEARTBEAT)  # noqa: B023
                 problem = node.problem
-            text = health.ad(classad_string(problem)) if problem != told else "\n"
+            connection.sendall(health.ad(classad_string(problem)).encode() if problem != told else b"\n")
             told = problem
-            connection.sendall(text.encode())
-            if time.monotonic() - counted >= _USAGE_EVERY:
-                counted = time.monotonic()
-                connection.sendall(_usage_ads(node).encode())
-
-
-def _usage_ads(node: Node) -> str:
-    counters = namespaces.counters()
-    return "".join(
-        f"SlotMergeConstraint = TARGET.Name =?= {classad_string(job.slot)}"
-        f" && TARGET.JobId =?= {classad_string(job.id)}\n"
-        f"NetworkInUsage = {counters[port.name][0]}\nNetworkOutUsage = {counters[port.name][1]}\n"
-        f"- {job.slot.partition('@')[0]}\n"
-        for port, job in node.jobs()
-        if job.id and port.name in counters
-    )
 
 
 def _listen(path: str, handler: Handler, also_for: str | None = None) -> None:

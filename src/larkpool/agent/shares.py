@@ -14,6 +14,8 @@ _BURST_SECONDS = 0.010
 _BACKLOG_SECONDS = 0.008
 _QUANTUM_SECONDS = 0.002
 _MIN_BACKLOG_FRAMES = 10
+_SENDER_BURST = 100_000
+_LONGEST_WAIT = 0.15
 _MAX_BYTES = 256 << 20
 _FRAME_HEADER = 18
 
@@ -34,8 +36,12 @@ class Share:
 
     @property
     def backlog(self) -> int:
-        """The most that may wait, which bounds the delay that a full queue adds."""
-        return self._bytes(self.max_rate, _BACKLOG_SECONDS, _MIN_BACKLOG_FRAMES)
+        """The most that may wait, which bounds the delay that a full queue adds.
+
+        A sender emits 64 kB at a time, so a queue has room for that unless it is too slow to send it in good time.
+        """
+        one_burst = min(_SENDER_BURST, self._bytes(self.max_rate, _LONGEST_WAIT, _MIN_BACKLOG_FRAMES))
+        return max(self._bytes(self.max_rate, _BACKLOG_SECONDS, _MIN_BACKLOG_FRAMES), one_burst)
 
     @property
     def quantum(self) -> int:

@@ -81,7 +81,8 @@ class Switch:
     def remove(self) -> None:
         (bridges,) = self._db.transact(ovsdb.select("Bridge", ["_uuid"], _THE_BRIDGE))
         detach = ["bridges", "delete", ovsdb.to_set(row["_uuid"] for row in bridges["rows"])]
-        self._db.apply(ovsdb.mutate("Open_vSwitch", [detach]), ovsdb.delete("QoS", _OURS), ovsdb.delete("Queue", _OURS))
+        self._db.apply(ovsdb.mutate("Open_vSwitch", [detach]))
+        self._db.transact(ovsdb.delete("QoS", _OURS), ovsdb.delete("Queue", _OURS))
 
     def _rows(self) -> Rows:
         selects = (

@@ -52,6 +52,12 @@ def has_link(name: str) -> bool:
         return False
 
 
+def byte_counts(pid: int) -> dict[str, tuple[int, int]]:
+    """Bytes received and sent by each device in a process's network namespace."""
+    rows = (line.replace(":", " ").split() for line in Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:])
+    return {row[0]: (int(row[1]), int(row[9])) for row in rows}
+
+
 def start_time(pid: int) -> int | None:
     """When a live process started, in ticks since boot. With the pid, this names it for good."""
     try:
