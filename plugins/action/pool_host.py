@@ -32,6 +32,7 @@ class ActionModule(ActionBase):
         return self._call(args | supplied) if supplied else {**previous, "changed": False, "diff": {}}
 
     def _first(self, args: dict[str, Any]) -> dict[str, Any]:
+        self._refuse_play_variables()
         result = self._call(args)
         if result.get("failed") or result["needs"] != "token":
             return result
@@ -41,6 +42,16 @@ class ActionModule(ActionBase):
             return result
         second = self._call(args | {"token": idtokens.mint(key, result["claims"])})
         return second | {"diff": [result["diff"], second.get("diff", {})]}
+
+    def _refuse_play_variables(self) -> None:
+        """The plan can't see them, and to go on would silently ignore them."""
+        planned = self._variables["hostvars"].raw_get(self._name)
+        ours = [name for name in self._variables if name.startswith(("pool_", "job_network_"))]
+        if unseen := [name for name in ours if name not in planned or planned[name] != self._variables[name]]:
+            raise AnsibleActionFail(
+                f"{', '.join(unseen)}: set for a play or role, but the site is planned from the inventory alone."
+                " Move that to the inventory's group_vars, or give it with -e."
+            )
 
     def _check_request(self, result: dict[str, Any]) -> None:
         """A host tells its own name, and nothing else of its token. It may not tell another host's."""

@@ -25,6 +25,8 @@ _GATE_SECONDS = 900
 _GATED = {"startd": ["START"], "schedd": ["START_LOCAL_UNIVERSE", "START_SCHEDULER_UNIVERSE"]}
 # A starter, or a program that stands in for one and is given a slot. Cron jobs and benchmarks are children too.
 _STARTER = re.compile(r"starter|\0-a\0slot")
+_RECONNECTING = ("condor_shadow", "condor_dagman", "condor_scheduni")
+_SCHEDD_HELPERS = ("condor_schedd", "condor_history", "condor_gridmana")
 
 
 class Process(NamedTuple):
@@ -38,6 +40,13 @@ class Process(NamedTuple):
         try:
             return Path(f"/proc/{self.pid}/cmdline").read_bytes().decode(errors="replace")
         except OSError:
+            return ""
+
+    @property
+    def user(self) -> str:
+        try:
+            return Path(f"/proc/{self.pid}").owner()
+        except (OSError, KeyError):
             return ""
 
 
@@ -107,8 +116,11 @@ class Service:
         for child in processes():
             if daemons.get(child.parent) == "startd":
                 count += bool(_STARTER.search(child.command))
-            elif daemons.get(child.parent) == "schedd" and not child.name.startswith(("condor_schedd", "condor_hist")):
-                count += reconnecting or not child.name.startswith(("condor_shadow", "condor_dagman", "condor_sched"))
+            elif daemons.get(child.parent) == "schedd" and child.name.startswith(_RECONNECTING):
+                count += reconnecting
+            elif daemons.get(child.parent) == "schedd" and not child.name.startswith(_SCHEDD_HELPERS):
+                # A local or scheduler universe job. The schedd's cron jobs run as root or condor.
+                count += child.name == "condor_starter" or child.user not in ("root", "condor")
         return count
 
     def start(self) -> None:

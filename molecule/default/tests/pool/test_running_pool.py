@@ -13,7 +13,11 @@ def test_a_user_sees_one_partitionable_slot_per_execute_point(lab):
 
 @pytest.mark.parametrize("host", ["ap1", "ep2"])
 def test_a_user_without_a_token_can_read_the_queue(lab, host):
-    assert "Schedd: ap1" in lab[host].out("condor_q -allusers -global -totals", user="user2")
+    job = lab["ap1"].submit("true", hold="true")
+    try:
+        assert job.id in lab[host].out("condor_q -allusers -global -af:j Owner", user="user2")
+    finally:
+        job.remove()
 
 
 def test_jobs_run_as_their_owner_only_where_homes_are_shared(lab):
