@@ -12,10 +12,12 @@ Ad = dict[str, Any]
 TIMEOUT = 120
 
 _EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.S)
-_LIST_START = re.compile(r"^\[", re.M)
 _CAUSES = (
     (r"contact the condor_collector|contact collector", "the collector does not answer; is the central manager up?"),
-    (r"(find|locate) (the )?address|Can't locate", "the daemon is not running, or is not in the collector yet"),
+    (
+        r"Can't (locate|find address)|schedd is not running|^Error: 8\b",
+        "the daemon is not running, or not in the collector",
+    ),
     (
         r"AUTHENTICATE|[Pp]ermission denied|DENIED|Not an administrator",
         "this user is not authorized; use `become: true`",
@@ -40,25 +42,20 @@ def run(*command: str, tolerate: str = "") -> str:
         raise CondorError(f"{command[0]} gave no answer in {TIMEOUT} s: its daemon is stuck or overloaded") from None
     if not done.returncode:
         return done.stdout
-    said = " ".join(f"{done.stderr} {done.stdout}".partition("Extra Info:")[0].split())[:500]
+    said = " ".join(f"{done.stderr} {done.stdout}".split())
     if tolerate and re.search(tolerate, said):
         return ""
     cause = next((f": {cause}" for pattern, cause in _CAUSES if re.search(pattern, said)), "")
-    raise CondorError(f"{command[0]} failed{cause} ({said or f'exit status {done.returncode}'})")
+    detail = said.partition("Extra Info:")[0].strip()[:500] or f"exit status {done.returncode}"
+    raise CondorError(f"{command[0]} failed{cause} ({detail})")
 
 
 def query(*command: str) -> list[Ad]:
     """The ads that a tool prints as JSON. An attribute that is an expression comes as its text."""
-    text = run(*command)
-    decoder = json.JSONDecoder(strict=False)
-    ads, position = [], 0
-    # A query of several schedds prints one list for each.
-    while start := _LIST_START.search(text, position):
-        try:
-            found, position = decoder.raw_decode(text, start.start())
-        except ValueError as error:
-            raise CondorError(f"{command[0]} printed something other than JSON: {error}") from None
-        ads += found
+    try:
+        ads = json.loads(run(*command).strip() or "[]", strict=False)
+    except ValueError as error:
+        raise CondorError(f"{command[0]} printed something other than JSON: {error}") from None
     return [{name: _plain(value) for name, value in ad.items()} for ad in ads]
 
 

@@ -109,7 +109,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax im
 
 USUAL_ATTRIBUTES = {
     "slots": "Name Machine SlotType State Activity Cpus Memory Disk GPUs Bandwidth RemoteUser JobId",
-    "jobs": "ClusterId ProcId User JobStatus LarkpoolProject RequestCpus RequestMemory RemoteHost HoldReason",
+    "jobs": "ClusterId ProcId GlobalJobId User JobStatus LarkpoolProject RequestCpus RemoteHost HoldReason",
     "daemons": "MyType Name Machine MyAddress CondorVersion DaemonStartTime",
     "users": "User Enabled DisableReason NumJobs NumIdle NumRunning NumHeld",
     "bans": "User Reason",
@@ -133,9 +133,16 @@ def find_ads(query: str, constraint: str | None, attributes: list[str], limit: i
     if query == "users":
         return condor_tools.user_records(*where)
     options = ["-json", "-limit", str(limit), *where, *(["-attributes", ",".join(attributes)] if attributes else [])]
+    if query == "jobs" and condor_tools.runs_daemon("SCHEDD"):
+        return condor_tools.query("condor_q", "-allusers", *options)
     if query == "jobs":
-        everywhere = [] if condor_tools.runs_daemon("SCHEDD") else ["-global"]
-        return condor_tools.query("condor_q", "-allusers", *everywhere, *options)
+        # `condor_q -global` skips a schedd whose last ad, minutes old, showed no jobs.
+        schedds = condor_tools.query("condor_status", "-schedd", "-json", "-attributes", "Name")
+        return [
+            ad
+            for each in schedds
+            for ad in condor_tools.query("condor_q", "-allusers", "-name", each["Name"], *options)
+        ]
     return condor_tools.query("condor_status", *(["-any"] if query == "daemons" else []), *options)
 
 

@@ -20,7 +20,22 @@ def test_info_answers_each_query(pool):
     assert found["config"] == {"num_cpus": "9", "NOT_SET": None}
 
 
+def with_knob(pool, setting):
+    """Arguments that make the module's tools see another value for a knob."""
+    pool.host.write("/opt/python-with-knob", f'#!/bin/sh\n_CONDOR_{setting} exec python3 "$@"\n', mode="755")
+    return "-e", "ansible_python_interpreter=/opt/python-with-knob"
+
+
+def test_a_host_with_no_schedd_asks_the_others(pool):
+    cluster = int(pool.submit("user1", "hold = true"))
+    found = pool.module("condor_info", *with_knob(pool, "DAEMON_LIST=MASTER"), query="jobs")
+    assert [(ad["ClusterId"], ad["LarkpoolProject"]) for ad in found["ads"]] == [(cluster, "atlas")]
+
+
 def test_errors_name_the_cause(pool):
+    assert (
+        "collector does not answer" in pool.module("condor_info", *with_knob(pool, "COLLECTOR_HOST=127.0.0.1:1"))["msg"]
+    )
     assert "compare with ==" in pool.module("condor_info", query="jobs", constraint="JobStatus = 2")["msg"]
     unprivileged = pool.module("condor_user", "--become", "--become-user=user1", name="user1", priority_factor=1)
     assert "become" in unprivileged["msg"]
