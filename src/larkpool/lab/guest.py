@@ -84,7 +84,8 @@ def start(host: HostSpec, root: Path, wire: Wire, volumes: Mapping[str, Path]) -
     command = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-accel", "tcg,thread=multi", "-cpu", "max"]
     command += ["-smp", "2", "-m", str(host.memory), "-device", "virtio-rng-pci"]
     command += ["-kernel", f"{root}/vmlinuz", "-initrd", f"{root}/initrd.img"]
-    command += ["-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off panic=1 quiet"]
+    # With random addresses (no norandmaps), QEMU translates a program anew each time that it starts.
+    command += ["-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off norandmaps panic=1 quiet"]
     command += ["-drive", f"file={directory}/disk,format=raw,if=virtio,cache=unsafe"]
     command += ["-serial", f"file:{directory}/console.log", "-pidfile", f"{directory}/pid", "-daemonize"]
     for nic in range(host.nics + 1):

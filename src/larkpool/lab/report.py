@@ -32,6 +32,8 @@ def table(measurements: Sequence[Measurement]) -> str:
             f"{each.measured / each.requested:>8.1%}  {bar.ljust(round(each.requested / top * BAR_WIDTH), '░')}"
         )
     lines.append(f"\nRates are in Mbit/s. Headers count against a rate, so TCP's payload tops out at {TCP_SHARE:.1%}.")
+    if any(each.measured < 0.9 * each.requested for each in measurements):
+        lines.append("Some jobs fell short. In the lab a process forwards every packet, so a busy machine slows them.")
     return "\n".join(lines)
 
 
@@ -39,7 +41,7 @@ def plot(measurements: Sequence[Measurement], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.5), dpi=130, layout="constrained")
-    figure.suptitle("HTCondor jobs get the bandwidth that they ask for", fontweight="bold")
+    figure.suptitle("Bandwidth of HTCondor jobs, requested and measured", fontweight="bold")
     totals, seconds = figure.subplots(1, 2, sharey=True)
     rates = sorted({each.requested for each in measurements})
     totals.bar(range(len(rates)), rates, 0.84, color="0.88", label="requested")
