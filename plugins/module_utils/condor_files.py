@@ -128,12 +128,11 @@ class FileSet:
             for name, (_, text) in self.changes.items():
                 if text is not None:
                     (stage / name).write_bytes(text.encode())
-            text = ROOT_CONFIG.read_bytes()
-            if os.fsencode(self.directory) not in text:
+            live = ROOT_CONFIG.read_bytes()
+            if bytes(self.directory) not in live:
                 raise CondorError(f"{ROOT_CONFIG} doesn't read {self.directory}: name it there in LOCAL_CONFIG_DIR")
-            root.write_bytes(
-                b"CONFIG_ROOT = %s\n%s" % (ROOT_CONFIG.parent, text.replace(bytes(self.directory), bytes(stage)))
-            )
+            prologue = f"CONFIG_ROOT = {ROOT_CONFIG.parent}\n".encode()
+            root.write_bytes(prologue + live.replace(bytes(self.directory), bytes(stage)))
             try:
                 knobs = read_knobs(root)
             except CondorError as error:

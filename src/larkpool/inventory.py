@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import yaml
 from ansible import constants, context
 from ansible.cli import CLI
 from ansible.errors import AnsibleError
@@ -52,7 +53,24 @@ def plan_sources(
         hostvars = HostVars(inventory, VariableManager(loader, inventory), loader)
         return plan_hostvars(inventory.get_groups_dict(), hostvars, loader)
     except AnsibleError as error:
-        return Plan({}, [Problem(", ".join(sources), error.message, "Ansible can't read this inventory.")])
+        faults = {source: fault for source in sources if (fault := _yaml_fault(Path(source)))}
+        faults = faults or {", ".join(sources): error.message}
+        return Plan({}, [Problem(where, fault, "Ansible can't read it as it is.") for where, fault in faults.items()])
+
+
+def _yaml_fault(path: Path) -> str | None:
+    """Ansible's own error says only that no plugin could parse the file."""
+    if path.suffix.lower() not in (".yml", ".yaml") or not path.is_file():
+        return None
+    if not path.suffix.islower():
+        return f"is read as INI unless its name ends in {path.suffix.lower()}"
+    try:
+        yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        return f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+    except yaml.YAMLError:
+        return "is not UTF-8 text"
+    return None
 
 
 def _hand_imports_to_ansible() -> None:

@@ -61,6 +61,11 @@ def test_errors_name_their_cause_and_write_nothing(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_broken_yaml_is_reported_with_its_line(tmp_path):
+    (error,) = json.loads(plan(tmp_path, "all:\n\tvars: {}\n", "--json", name="hosts.yml").stdout)["errors"]
+    assert error["message"].startswith("line 2: ")
+
+
 def test_a_value_from_the_vault(tmp_path):
     secret = VaultLib([("default", VaultSecret(b"open"))]).encrypt("secret.example").decode()
     (tmp_path / "password").write_text("open")

@@ -51,8 +51,8 @@ class LongJob:
     def finish(self):
         """Ends the job, which must have run undisturbed."""
         self.host.run("touch /run/job-may-end")
-        ad = self.job.wait()
-        assert (ad["ExitCode"], ad["NumJobStarts"]) == (0, 1)
+        assert self.job.wait()["ExitCode"] == 0
+        assert self.job.read("log").count("Job executing on host") == 1
         wait_until(lambda: not self.host.ok("pgrep -x condor_starter"), "the starter to exit")
 
 
