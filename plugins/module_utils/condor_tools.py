@@ -13,9 +13,12 @@ TIMEOUT = 120
 
 _EXPRESSION = re.compile(r"/Expr\((.*)\)/", re.S)
 _CAUSES = (
-    (r"contact the condor_collector|contact collector", "the collector does not answer; is the central manager up?"),
     (
-        r"Can't (locate|find address)|schedd is not running|^Error: 8\b",
+        r"contact (the condor_)?collector|^condor_status .*Failed to connect",
+        "the collector does not answer; is the central manager up?",
+    ),
+    (
+        r"Can't (locate|find address)|schedd is not running|^condor_qusers Error: 8\b",
         "the daemon is not running, or not in the collector",
     ),
     (
@@ -45,7 +48,7 @@ def run(*command: str, tolerate: str = "") -> str:
     said = " ".join(f"{done.stderr} {done.stdout}".split())
     if tolerate and re.search(tolerate, said):
         return ""
-    cause = next((f": {cause}" for pattern, cause in _CAUSES if re.search(pattern, said)), "")
+    cause = next((f": {cause}" for pattern, cause in _CAUSES if re.search(pattern, f"{command[0]} {said}")), "")
     detail = said.partition("Extra Info:")[0].strip()[:500] or f"exit status {done.returncode}"
     raise CondorError(f"{command[0]} failed{cause} ({detail})")
 

@@ -99,7 +99,9 @@ config:
   sample: {START: "True", NUM_CPUS: "8"}
 """
 
+import os
 import re
+import tempfile
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -116,6 +118,14 @@ USUAL_ATTRIBUTES = {
     "priorities": "Name IsAccountingGroup Priority PriorityFactor EffectiveQuota WeightedResourcesUsed",
 }
 NOT_DAEMONS = '!stringListIMember(MyType, "Machine,Slot,Submitter,Accounting,Grid")'
+
+
+def queue_of(schedd: Ad, options: list[str]) -> list[Ad]:
+    """Ask by address: ``-global`` skips a schedd whose last ad showed no jobs, and ``-name`` needs a qualified name."""
+    with tempfile.NamedTemporaryFile("w") as address:
+        print(schedd["MyAddress"], schedd["CondorVersion"], sep="\n", file=address, flush=True)
+        os.environ["_CONDOR_SCHEDD_ADDRESS_FILE"] = os.environ["_CONDOR_SCHEDD_SUPER_ADDRESS_FILE"] = address.name
+        return condor_tools.query("condor_q", "-allusers", *options)
 
 
 def find_ads(query: str, constraint: str | None, attributes: list[str], limit: int) -> list[Ad]:
@@ -136,13 +146,8 @@ def find_ads(query: str, constraint: str | None, attributes: list[str], limit: i
     if query == "jobs" and condor_tools.runs_daemon("SCHEDD"):
         return condor_tools.query("condor_q", "-allusers", *options)
     if query == "jobs":
-        # `condor_q -global` skips a schedd whose last ad, minutes old, showed no jobs.
-        schedds = condor_tools.query("condor_status", "-schedd", "-json", "-attributes", "Name")
-        return [
-            ad
-            for each in schedds
-            for ad in condor_tools.query("condor_q", "-allusers", "-name", each["Name"], *options)
-        ]
+        schedds = condor_tools.query("condor_status", "-schedd", "-json", "-attributes", "MyAddress,CondorVersion")
+        return [ad for schedd in schedds for ad in queue_of(schedd, options)]
     return condor_tools.query("condor_status", *(["-any"] if query == "daemons" else []), *options)
 
 

@@ -29,6 +29,7 @@ def with_knob(pool, setting):
 def test_a_host_with_no_schedd_asks_the_others(pool):
     cluster = int(pool.submit("user1", "hold = true"))
     found = pool.module("condor_info", *with_knob(pool, "DAEMON_LIST=MASTER"), query="jobs")
+    assert found.get("msg") is None
     assert [(ad["ClusterId"], ad["LarkpoolProject"]) for ad in found["ads"]] == [(cluster, "atlas")]
 
 
