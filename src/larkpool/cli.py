@@ -3,12 +3,17 @@
 import argparse
 import importlib
 import pkgutil
+import warnings
 from collections.abc import Sequence
 
 from larkpool import commands
 
+# ansible-core 2.19 imports DSA support that Larkpool never uses, and cryptography 51 warns of it.
+ANSIBLE_NOISE = "DSA is deprecated"
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    warnings.filterwarnings("ignore", ANSIBLE_NOISE)
     parser = argparse.ArgumentParser(prog="larkpool", description="Plan and rehearse an HTCondor site.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in pkgutil.iter_modules(commands.__path__):

@@ -64,6 +64,7 @@ def test_a_second_run_changes_nothing(host, install):
 
 
 def test_a_job_runs_in_a_network_of_its_own_and_is_held_to_its_rate(host):
+    host.run("DEBIAN_FRONTEND=noninteractive apt-get install --yes iperf3")
     job = host.submit("readlink /proc/self/ns/net >&2; iperf3 -c wan -R -t 2 --json", request_bandwidth=10)
     assert job.wait()["ExitCode"] == 0
     assert job.read("err").startswith("net:")
@@ -92,7 +93,7 @@ def test_the_command_works_from_the_wheel_without_a_warning(install, lab):
 
     other = Lab(f"{lab.name}-wheel")
     with other.borrowed():
-        up = install.run("larkpool", "lab", "up", env=install.env | {"LARKPOOL_LAB": other.name})
+        up = install.run("larkpool", "lab", "up", "hosts.ini", env=install.env | {"LARKPOOL_LAB": other.name})
         assert "warning" not in (up.stdout + up.stderr).lower()
-        assert other.inventory.is_relative_to(install.home)
-        assert "ep2" in other["ap1"].out("condor_status", user="user1")
+        assert "slot1@wheel" in other["wheel"].out("condor_status", user="user1")
+    assert "one of: demo" in install.run("larkpool", "lab", "up", "dmeo", check=False).stderr

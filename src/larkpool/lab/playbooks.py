@@ -13,6 +13,7 @@ from typing import Any
 
 from ansible_collections.larkpool import htcondor
 
+from larkpool.cli import ANSIBLE_NOISE
 from larkpool.lab.system import LabError, Progress, run
 
 COLLECTION = Path(next(iter(htcondor.__path__)))
@@ -53,8 +54,7 @@ def environment() -> dict[str, str]:
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"])),
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
         "ANSIBLE_NOCOLOR": "true",
-        # ansible-core 2.19 imports DSA support that Larkpool never uses, and cryptography 51 warns of it.
-        "PYTHONWARNINGS": "ignore:DSA is deprecated",
+        "PYTHONWARNINGS": f"ignore:{ANSIBLE_NOISE}",
     }
     return defaults | dict(os.environ) | fixed
 
