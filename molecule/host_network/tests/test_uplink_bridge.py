@@ -93,6 +93,13 @@ def before(lab, server, install):
     return {host.name: (state(host, "eth0"), host.out(CONFIGURATION)) for host in hosts}
 
 
+def client_ids(server):
+    """By MAC. A server with no fixed addresses would give another id another address."""
+    return {
+        line.split()[1]: line.split()[4] for line in server.out("grep 02:77: /var/lib/misc/dnsmasq.leases").splitlines()
+    }
+
+
 def assert_as_before(host, before):
     assert (state(host, "eth0"), host.out(CONFIGURATION)) == before[host.name]
     assert not host.ok("ip link show larkbr0")
@@ -147,7 +154,9 @@ def test_the_move_keeps_addresses_routes_and_connections(lab, before, server):
         for name in HOSTS
     ]
     assert [client.stdout.readline() for client in clients] == ["SSH\n"] * 4
+    ids = client_ids(server)
     assert len(lab.module(EVERY, MODULE).changed) == 4
+    assert client_ids(server) == ids and len(ids) == 3
     assert [client.communicate("\n", timeout=60)[0] for client in clients] == ["True\n"] * 4
     for name in HOSTS:
         host = lab[name]
