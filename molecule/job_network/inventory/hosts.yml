@@ -3,6 +3,8 @@
 all:
   vars:
     pool_name: shaped.test
+    # Jobs run as their owners, who have the shell that condor_ssh_to_job needs.
+    pool_shared_homes: true
     job_network_enabled: true
     job_network_datapath: userspace
     job_network_wheelhouse: /srv/wheelhouse
@@ -19,6 +21,7 @@ all:
       PERIODIC_EXPR_INTERVAL: 2
       STARTER_UPDATE_INTERVAL: 5
       STARTER_NOT_RESPONDING_TIMEOUT: 15
+      STARTER_FIRST_CHILDALIVE_DELAY: 0
       UPDATE_INTERVAL: 5
   hosts:
     wan:

@@ -11,7 +11,7 @@ from larkpool.lab import wait_until
 ASK = (
     "import json, sys\n"
     "from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import ask\n"
-    "print(json.dumps(ask(sys.argv[1])))"
+    "print(json.dumps(ask(sys.argv[1], **json.loads(sys.argv[2]))))"
 )
 PAYLOAD_SHARE = 0.956
 
@@ -29,8 +29,8 @@ class Node:
         assert job.wait()["ExitCode"] == 0, job.read("err")
         return job.read()
 
-    def ask(self, command):
-        return json.loads(self.host.out(["/opt/larkpool/current/bin/python", "-c", ASK, command]))
+    def ask(self, command, **arguments):
+        return json.loads(self.host.out(["/opt/larkpool/current/bin/python", "-c", ASK, command, json.dumps(arguments)]))
 
     def queue_of(self, job):
         def find():
@@ -65,7 +65,7 @@ class Node:
             "ports": "ovs-vsctl list-ports larkpool0 | grep -c larkj",
             "queue rows": "echo $(( $(ovs-vsctl --bare --columns=_uuid list queue | grep -c .) / 2 - 1 ))",
             "classes": "echo $(( $(tc class show dev lark-in | grep -c 'class htb') - 2 ))",
-            "flows": "ovs-ofctl dump-flows larkpool0 | grep -c mod_dl_dst",
+            "flows": "ovs-ofctl dump-flows larkpool0 | grep -c nw_dst=127.76",
         }
         return {name: int(self.host.out(command, check=False)) for name, command in counts.items()}
 

@@ -74,12 +74,14 @@ def test_kills_at_random_moments_lose_no_job_and_leak_nothing(lab, ep2):
 )
 def test_the_agent_mends_damage_by_itself(ep1, start, damage):
     job = start(ep1, request_bandwidth=10)
-    before = ep1.host.out("journalctl -u larkpool-agent -o cat | grep -c '^mend'", check=False)
+    assert not ep1.ask("status", survey=True)["drift"]
     ep1.host.run(damage.format(queue=ep1.queue_of(job)["queue"]))
-    wait_until(
-        lambda: ep1.host.out("journalctl -u larkpool-agent -o cat | grep -c '^mend'", check=False) != before,
-        "the agent to mend it",
-    )
+
+    def mended():
+        status = ep1.ask("status", survey=True)
+        return not status["drift"] and not status["problem"]
+
+    wait_until(mended, "the agent to mend it")
     ep1.assert_capped(job, 10)
 
 

@@ -10,6 +10,7 @@ from larkpool.agent.addressing import Addressing
 from larkpool.agent.ports import Port
 from larkpool.agent.settings import Settings
 from larkpool.agent.shares import Share
+from larkpool.agent.system import has_link
 
 Shares = Mapping[Port, Share]
 
@@ -29,8 +30,8 @@ class Fabric:
         self._switch.close()
 
     def was_touched(self) -> bool:
-        """Whether someone else has added or removed a port or a queue since the last `update`."""
-        return self._switch.fingerprint() != self._fingerprint
+        """Whether someone else has added or removed a port, a queue or the gateway since the last `update`."""
+        return self._switch.fingerprint() != self._fingerprint or not has_link(links.GATEWAY)
 
     def drift(self, shares: Shares) -> list[str]:
         """What `repair` would mend. Each check needs the ones before it to have passed."""

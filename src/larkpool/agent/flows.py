@@ -7,6 +7,8 @@ from larkpool.agent.ports import Port
 TRUNK_PORT = 65000
 LOOPBACK_PORT = 65001
 
+# Flows are spelt as OpenFlow 1.3 gives them back, or they would never compare equal.
+_UNTAGGED = "vlan_tci=0/0x1fff"
 _LOOPBACK_TABLE = 1
 _MLD_QUERY, _MLD_REPORTS = 130, (131, 143)
 _SOLICITATION, _ADVERTISEMENT = 135, 136
@@ -28,18 +30,17 @@ def table(ports: Iterable[Port], loopback_ports: Iterable[int], on_site_network:
 
 
 def _traffic(port: Port) -> Iterator[str]:
-    own = f"priority=10,in_port={port.index},dl_src={port.mac},vlan_tci=0"
+    own = f"priority=10,in_port={port.index},dl_src={port.mac},{_UNTAGGED}"
     for ip in port.ips:
         yield f"{own},{'ipv6,ipv6_src' if ':' in ip else 'ip,nw_src'}={ip},actions={TRUNK_PORT}"
     yield f"priority=10,in_port={TRUNK_PORT},dl_dst={port.mac},actions={port.index}"
     yield f"{own},ip,nw_src={port.loopback_ip},actions=resubmit(,{_LOOPBACK_TABLE})"
-    yield (
-        f"priority=10,in_port={LOOPBACK_PORT},ip,nw_dst={port.loopback_ip},actions=mod_dl_dst:{port.mac},{port.index}"
-    )
+    deliver = f"set_field:{port.mac}->eth_dst,{port.index}"
+    yield f"priority=10,in_port={LOOPBACK_PORT},ip,nw_dst={port.loopback_ip},actions={deliver}"
 
 
 def _neighbour_discovery(port: Port) -> Iterator[str]:
-    own, site = f"in_port={port.index},dl_src={port.mac},vlan_tci=0", f"priority=20,in_port={TRUNK_PORT}"
+    own, site = f"in_port={port.index},dl_src={port.mac},{_UNTAGGED}", f"priority=20,in_port={TRUNK_PORT}"
     for ip in port.ips:
         if ":" not in ip:
             yield f"priority=10,{own},arp,arp_spa={ip},arp_sha={port.mac},actions={TRUNK_PORT}"

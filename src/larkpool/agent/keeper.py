@@ -111,9 +111,9 @@ class Keeper:
         fabric = self._fabric or self._connect()
         if now - self._ticked >= _TICK:
             self._ticked = now
-            fabric.guard()
             if fabric.was_touched() or now - self._surveyed >= _SURVEY_EVERY:
                 self._survey(fabric, mend=True)
+            fabric.guard()
         with node.changed:
             short = node.waiting > len(node.ready) or len(node.ready) <= node.settings.ready // 2
             wanted = node.settings.ready + node.waiting - len(node.ready) if short else 0
