@@ -12,6 +12,8 @@ all:
       NEGOTIATOR_MIN_INTERVAL: 1
       NEGOTIATOR_CYCLE_DELAY: 1
       SCHEDD_MIN_INTERVAL: 1
+      # Each starter would run every URL plugin, which takes the emulated guest a minute.
+      ENABLE_URL_TRANSFERS: false
   hosts:
     wan:
       ansible_host: 10.77.0.90

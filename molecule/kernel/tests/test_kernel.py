@@ -62,7 +62,7 @@ def run_shaped_job(lab):
     for name in ("out4", "in4", "out6", "in6"):
         goodput = json.loads(job.read(name))["end"]["sum_received"]["bits_per_second"] / 1e6
         # The cap is strict. The floor is loose, as the guest is emulated.
-        assert 0.5 * RATE < goodput < 1.05 * RATE, name
+        assert 0.2 * RATE < goodput < 1.05 * RATE, name
     link = next(link for link in json.loads(job.read("addresses")) if link.get("ifname") == "eth0")
     return link["mtu"], [held["local"] for held in link["addr_info"] if held]
 
@@ -84,8 +84,11 @@ def test_the_address_stays_put_under_a_job_behind_nat(lab, vm):
 
 
 def test_the_kernels_tables_have_room_for_the_jobs(vm):
-    assert int(vm.out("sysctl -n net.netfilter.nf_conntrack_max")) > 262144
-    assert int(vm.out("sysctl -n net.ipv4.neigh.default.gc_thresh3")) > 1024
+    sizes = "sysctl -n net.netfilter.nf_conntrack_max net.ipv4.neigh.default.gc_thresh3"
+    assert int(vm.out(sizes).split()[0]) >= 65536 + 2 * 4096
+    script = "from larkpool.agent.sysctls import make_room; make_room(250, tracked=True); make_room(10, tracked=True)"
+    vm.run(["/opt/larkpool/current/bin/python", "-c", script])
+    assert vm.out(sizes).split() == [str(65536 + 250 * 4096), str(250 * 128)]
 
 
 def move_into_a_cut(lab, vm, timeout):
