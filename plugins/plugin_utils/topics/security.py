@@ -68,6 +68,9 @@ def plan(host: Host, site: Site) -> Part:
         "ALLOW_WRITE": "*@$(UID_DOMAIN)" if host.is_access_point else _LOCAL,
         **{f"ALLOW_{level}": _LOCAL for level in ("ADMINISTRATOR", "DAEMON", "NEGOTIATOR")},
     }
+    if host.is_access_point:
+        # HTCondor admits a match's session from the startd's address only, and a starter may have the job's.
+        part.append["ALLOW_WRITE"] = ["execute-side@matchsession"]
     if host.is_central_manager:
         _admit_hosts(part)
     else:
