@@ -73,3 +73,29 @@ def test_a_value_from_the_vault(tmp_path):
     (tmp_path / "group_vars/all.yml").write_text(json.dumps({"pool_name": {"__ansible_vault": secret}}))
     assert "TRUST_DOMAIN = secret.example" in plan(tmp_path, INI, "--json", "--vault-password-file=password").stdout
     assert "vault's password" in plan(tmp_path, INI).stderr
+
+
+def playbook(directory, inventory, name):
+    """Runs with no way to reach a host."""
+    (directory / "hosts.ini").write_text(inventory)
+    command = [
+        Path(sys.executable).with_name("ansible-playbook"),
+        "-ihosts.ini",
+        "-eansible_ssh_executable=false",
+        name,
+    ]
+    done = subprocess.run(command, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    assert done.returncode
+    assert "UNREACHABLE" not in done.stdout
+    return done.stdout
+
+
+def test_the_playbook_stops_at_an_error_before_any_connection(tmp_path):
+    output = playbook(tmp_path, INI.replace("pool_gpus", "pool_gpu"), "larkpool.htcondor.site")
+    assert "ep1, ep2: pool_gpu: no such variable. Did you mean pool_gpus?" in output
+
+
+def test_a_plays_variable_is_refused_and_not_ignored(tmp_path):
+    play = {"hosts": "cm", "gather_facts": False, "vars": {"pool_gpus": True}, "roles": ["larkpool.htcondor.pool"]}
+    (tmp_path / "own.yml").write_text(json.dumps([play]))
+    assert "pool_gpus: set for a play or role" in playbook(tmp_path, INI, "own.yml")

@@ -126,6 +126,10 @@ def test_pool_config_cannot_drop_a_guard():
         assert knob in only_error(plan(pool_config={knob: "OPTIONAL"})).message
 
 
+def test_a_starter_may_transfer_files_from_its_jobs_address():
+    assert "ALLOW_WRITE = $(ALLOW_WRITE) execute-side@matchsession" in plan().hosts["ap"]["files"][GUARDS_FILE]
+
+
 def test_keys_are_checked_and_never_shown():
     assert KEY not in repr(plan(pool_signing_key=KEY, pool_user_signing_key=KEY.upper()))
     for variables in ({"pool_signing_key": "hunter2"}, {"pool_signing_key": ["hunter2"]}):
