@@ -23,6 +23,7 @@ all:
       STARTER_NOT_RESPONDING_TIMEOUT: 15
       STARTER_FIRST_CHILDALIVE_DELAY: 0
       UPDATE_INTERVAL: 5
+      Q_QUERY_TIMEOUT: 90
   hosts:
     wan:
       ansible_host: 10.77.0.90

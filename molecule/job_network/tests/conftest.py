@@ -30,7 +30,9 @@ class Node:
         return job.read()
 
     def ask(self, command, **arguments):
-        return json.loads(self.host.out(["/opt/larkpool/current/bin/python", "-c", ASK, command, json.dumps(arguments)]))
+        return json.loads(
+            self.host.out(["/opt/larkpool/current/bin/python", "-c", ASK, command, json.dumps(arguments)])
+        )
 
     def queue_of(self, job):
         def find():

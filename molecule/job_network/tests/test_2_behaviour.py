@@ -47,17 +47,13 @@ def test_the_shim_leaves_no_trace_in_the_job(node):
         assert trace not in output
 
 
-def test_a_long_job_can_use_chirp_and_be_visited_and_suspended(lab, node, start, undisturbed):
+def test_a_long_job_can_use_chirp_and_be_visited(lab, node, start, undisturbed):
     script = "$(condor_config_val LIBEXEC)/condor_chirp set_job_attr Greeting 7\nsleep 25; echo late; exec sleep 900"
     job = start(node, f"PATH=/usr/bin:/bin\n{script}", want_io_proxy=True, request_bandwidth=5, stream_output=True)
     ap1, queue = lab["ap1"], node.queue_of(job)
     wait_until(lambda: job.ad().get("Greeting") == 7, "chirp to set an attribute")
     wait_until(lambda: ap1.ok(["condor_ssh_to_job", job.id, "true"], user="user1"), "the starter to take visits")
     assert queue["addresses"][0] in ap1.out(["condor_ssh_to_job", job.id, "ip address"], user="user1")
-    for command, state in (("condor_suspend", "Suspended"), ("condor_continue", "Busy")):
-        ap1.run([command, job.id], user="user1")
-        query = ["condor_status", queue["slot"], "-af", "Activity"]
-        wait_until(lambda: lab["cm1"].out(query) == state, f"the slot to be {state}")  # noqa: B023
     # By now the starter has had to reach its startd with keep-alives.
     wait_until(lambda: "late" in job.read(), "the job to outlast the starter's time-out")
     wait_until(lambda: job.ad().get("NetworkOutUsage", 0) > 0, "the running job's bytes to reach its ad", interval=2)

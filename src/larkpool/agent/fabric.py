@@ -12,6 +12,7 @@ from larkpool.agent.settings import Settings
 from larkpool.agent.shares import Share
 from larkpool.agent.system import has_link
 
+_USUAL_JOBS = 250
 Shares = Mapping[Port, Share]
 
 
@@ -46,6 +47,7 @@ class Fabric:
 
     def repair(self, shares: Shares) -> None:
         """Make whatever is missing, without disturbing what is there. The caller then puts the leaves back."""
+        self._switch.drop_vanished()
         links.ensure(self._settings.layout)
         self._addressing.ensure()
         self.guard()
@@ -71,7 +73,11 @@ class Fabric:
         layout = self._settings.layout
         subnets = [ip_interface(gateway).network for gateway in links.gateways(layout)]
         forwarding.ensure(
-            layout.mode, subnets, bridge=layout.bridge, max_jobs=os.cpu_count() or 1, ports=[self._settings.condor_port]
+            layout.mode,
+            subnets,
+            bridge=layout.bridge,
+            max_jobs=max(os.cpu_count() or 0, _USUAL_JOBS),
+            ports=[self._settings.condor_port],
         )
 
     def remove(self) -> None:

@@ -10,7 +10,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.ovsdb import Ope
 
 from larkpool.agent import flows, links
 from larkpool.agent.shares import STRAY_MAX_RATE, STRAY_MIN_RATE, Share
-from larkpool.agent.system import NetworkError, run, start_time
+from larkpool.agent.system import NetworkError, has_link, run, start_time
 
 BRIDGE = "larkpool0"
 _PID_FILE = Path("/run/openvswitch/ovs-vswitchd.pid")
@@ -73,6 +73,14 @@ class Switch:
         """Returns once the kernel has the queues."""
         if operations := [operation for _, each in changes(self._rows(), wanted) for operation in each]:
             self._db.apply(*operations)
+
+    def drop_vanished(self) -> None:
+        """Take out the fixed ports whose device is gone. OVS would go on reading from the old device of that name."""
+        gone = [
+            row["_uuid"] for row in self._rows()["Port"] if row["name"] in _FIXED_PORTS and not has_link(row["name"])
+        ]
+        if gone:
+            self._db.apply(ovsdb.mutate("Bridge", [["ports", "delete", ovsdb.to_set(gone)]], _THE_BRIDGE))
 
     def settle(self) -> None:
         """Wait until ovs-vswitchd, which may have just started, has applied the database."""
