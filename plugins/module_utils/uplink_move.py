@@ -20,7 +20,7 @@ from typing import Any, Optional, TypedDict
 HOME = Path("/var/lib/larkpool/uplink")
 # The one who renames PENDING decides the move: the controller, or the rollback.
 PENDING, CONFIRMED, ABANDONED = (HOME / f"{name}.json" for name in ("pending", "confirmed", "abandoned"))
-MOVED, TROUBLE, ROLLED_BACK = HOME / "moved", HOME / "trouble", HOME / "rolled-back"
+RELEASED, MOVED, TROUBLE, ROLLED_BACK = (HOME / name for name in ("released", "moved", "trouble", "rolled-back"))
 ROLLBACK_SECONDS = 30
 _BOOT_UNIT = Path("/etc/systemd/system/larkpool-uplink-rollback.service")
 _BOOT_LINK = _BOOT_UNIT.parent / "sysinit.target.wants" / _BOOT_UNIT.name
@@ -215,10 +215,10 @@ def _disarm() -> None:
 
 
 def start(forward: Step, back: Step, wanted: Holdings, timeout: int) -> None:
-    """Arm the rollback, for the timeout and for a reboot, and start the move in the background."""
+    """Arm the rollback, for the timeout and for a reboot, and have the move stand by for `wait`."""
     HOME.parent.mkdir(mode=0o755, exist_ok=True)
     HOME.mkdir(mode=0o700, exist_ok=True)
-    for path in (CONFIRMED, ABANDONED, MOVED, TROUBLE, ROLLED_BACK):
+    for path in (CONFIRMED, ABANDONED, RELEASED, MOVED, TROUBLE, ROLLED_BACK):
         path.unlink(missing_ok=True)
     unit, program = f"larkpool-uplink-{os.urandom(4).hex()}", f"{sys.executable} -I {HOME}/move.py"
     back = {**back, "files": {name: read_file(name) for name in forward["files"]}}
@@ -257,7 +257,8 @@ def under_way() -> bool:
 
 
 def wait() -> None:
-    """Return when the move awaits confirmation, or has it. Raise when it has been rolled back."""
+    """Let the move begin. Return when it awaits confirmation, or has it. Raise when it has been rolled back."""
+    RELEASED.touch()
     while not (CONFIRMED.exists() or (MOVED.exists() and PENDING.exists())):
         if not under_way():
             trouble = TROUBLE.read_text() if TROUBLE.exists() else ""
@@ -275,7 +276,9 @@ def confirm() -> None:
 
 def _move() -> None:
     plan = json.loads(PENDING.read_text())
-    time.sleep(0.5)  # Lets the module's answer leave first.
+    # Only from here on does the controller expect to lose its connection.
+    while not RELEASED.exists():
+        time.sleep(0.1)
     TROUBLE.write_text("the network's manager did not finish in time")
     try:
         _take(plan["forward"], plan["wanted"], forward=True)
@@ -293,7 +296,7 @@ def _roll_back(*, booting: bool) -> None:
         plan = json.loads(ABANDONED.read_text())
         if booting:
             write_files(plan["back"]["files"])
-        else:
+        elif TROUBLE.exists():  # Else the move never began.
             _take(plan["back"], plan["wanted"], forward=False)
         ROLLED_BACK.touch()
     _disarm()

@@ -141,9 +141,10 @@ def test_a_host_that_is_cut_off_rolls_back(lab, before):
     rule = "iifname larkbr0 tcp dport 22 reject with tcp reset"
     for name in HOSTS:
         lab[name].run(["nft", f"table inet site {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}"])
-    run = lab.module(EVERY, MODULE, {"timeout": 12}, check=False)
+    run = lab.module(EVERY, MODULE, {"timeout": 15}, check=False)
     for name in HOSTS:
         lab[name].run("nft delete table inet site")
+    for name in HOSTS:
         assert "the move was rolled back" in run.result(name)["msg"]
         assert_as_before(lab[name], before)
 
