@@ -36,7 +36,9 @@ class Job:
         return cls(host, user, submitted.split()[0], directory)
 
     def _query(self, *command: str) -> dict[str, Any]:
-        ads = json.loads(self.host.out([*command, "-json", self.id], user=self.user) or "[]")
+        # The schedd and the negotiator can wait on each other for as long as condor_q's own timeout of 20 s.
+        argv = ["env", "_CONDOR_Q_QUERY_TIMEOUT=90", *command, "-json", self.id]
+        ads = json.loads(self.host.out(argv, user=self.user) or "[]")
         return ads[0] if ads else {}
 
     def ad(self) -> dict[str, Any]:
