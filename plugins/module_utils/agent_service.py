@@ -6,6 +6,7 @@ import hashlib
 import os
 import subprocess
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client imp
 
 ENVIRONMENT = "/opt/larkpool/current"
 UNIT_FILE = f"/etc/systemd/system/{UNIT}"
-BANDWIDTH_FILE = "/etc/larkpool/bandwidth.ad"
+BANDWIDTH_FILE = "/etc/larkpool/bandwidth.conf"
+BANDWIDTH_MACRO = "LARKPOOL_BANDWIDTH"
 MARKER_FILE = "/etc/larkpool/features/job_network"
 _OVS_UNITS = ("openvswitch-switch.service", "openvswitch.service")
 _PATIENCE = 300
@@ -29,8 +31,8 @@ UNIT_TEXT = f"""\
 # Written by Larkpool.
 [Unit]
 Description=Larkpool node agent: a network for each HTCondor job
-Wants={" ".join(_OVS_UNITS)}
-After={" ".join(_OVS_UNITS)} network.target
+Wants={" ".join(_OVS_UNITS)} network-online.target
+After={" ".join(_OVS_UNITS)} network-online.target
 Before=condor.service
 StartLimitIntervalSec=0
 
@@ -48,6 +50,13 @@ NoNewPrivileges=yes
 [Install]
 WantedBy=multi-user.target
 """
+
+
+def bandwidth_files(planned: Iterable[str]) -> dict[str, str]:
+    """The file for config.d that gives HTCondor the detected rate, if a planned file asks for it."""
+    if not (any(f"$({BANDWIDTH_MACRO})" in text for text in planned) and os.path.exists(BANDWIDTH_FILE)):
+        return {}
+    return {"06-larkpool-bandwidth.conf": Path(BANDWIDTH_FILE).read_text()}
 
 
 def systemctl(*arguments: str, check: bool = True) -> str:

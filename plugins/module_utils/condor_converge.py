@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service i
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 
+_RESOURCE = re.compile(r"MACHINE_RESOURCE_(?!INVENTORY_|NAMES$)(\w+)")
 _HELD = CONFIG_DIR / HELD_FILE
 # They differ each time that the files are read.
 _VOLATILE = {"PID", "PPID", "PERIODIC_CHECKPOINT", "CONFIG_ROOT"}
@@ -81,7 +83,7 @@ class Converger:
         outcome.needs = "restart" if reasons else "reconfig" if pending.reconfig else "nothing"
         if not self.check_mode:
             pending.save(service)
-            self._hold(leaving)
+            self._hold(leaving, pending.knobs)
             self.files.swap()
         if start and not service.enabled:
             outcome.changed = True
@@ -111,11 +113,16 @@ class Converger:
             _settings(old) != _settings(new) for old, new in self.files.changes.values()
         )
 
-    def _hold(self, daemons: list[str]) -> None:
-        if not daemons:
-            _HELD.unlink(missing_ok=True)
+    def _hold(self, daemons: list[str], knobs: Iterable[str]) -> None:
+        """Bridge the time until a restart: keep `daemons` listed, and match no request for a withdrawn resource."""
+        lines = [f"DAEMON_LIST = $(DAEMON_LIST) {' '.join(daemons)}"] if daemons else []
+        for knob in knobs:
+            if (resource := _RESOURCE.fullmatch(knob)) and not self.knobs.get(knob):
+                lines.append(f"START = ($(START)) && (TARGET.Request{resource[1]} ?: 0) is 0")
+        if lines:
+            write_file(_HELD, (HEADER + "".join(f"{line}\n" for line in lines)).encode())
         else:
-            write_file(_HELD, f"{HEADER}DAEMON_LIST = $(DAEMON_LIST) {' '.join(daemons)}\n".encode())
+            _HELD.unlink(missing_ok=True)
 
     def _jobs(self, drain: int | None) -> int:
         if self.check_mode:
@@ -133,7 +140,7 @@ class Converger:
             self.service.reconfig()
             self.pending.reconfig = False
         else:
-            self._hold([])
+            self._hold([], ())
             if action == "start":
                 self.service.open_gate()
             self._started_at = time.time()

@@ -148,11 +148,13 @@ def run_agent(module: AnsibleModule, files_changed: bool) -> tuple[list[str], di
 
 
 def present(module: AnsibleModule) -> dict[str, Any]:
+    if module.check_mode and not module.get_bin_path("ip"):
+        return {"diff": [], "actions": [f"start {UNIT}, once its packages are installed"], "pending": False}
     settings = resolve(module)
     files: dict[str, str | None] = {
         service.MARKER_FILE: "on\n",
         SETTINGS_FILE: as_json(settings),
-        service.BANDWIDTH_FILE: f"DetectedBandwidth = {settings['bandwidth'] // MBIT}\n",
+        service.BANDWIDTH_FILE: f"{service.BANDWIDTH_MACRO} = {settings['bandwidth'] // MBIT}\n",
         service.UNIT_FILE: service.UNIT_TEXT,
     }
     diff = write(module, files)
@@ -164,7 +166,7 @@ def present(module: AnsibleModule) -> dict[str, Any]:
 def absent(module: AnsibleModule) -> dict[str, Any]:
     """The agent takes its own network apart after the last job. Its files go only then."""
     actions: list[str] = []
-    if os.path.exists(SETTINGS_FILE) and os.path.exists(service.UNIT_FILE) and os.path.exists(f"{RUN_DIR}/active.json"):
+    if os.path.exists(SETTINGS_FILE) and os.path.exists(service.UNIT_FILE):
         settings = {**json.loads(Path(SETTINGS_FILE).read_text()), "enabled": False}
         diff = write(module, {SETTINGS_FILE: as_json(settings)})
         actions, found = run_agent(module, bool(diff))

@@ -67,6 +67,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
+from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_service import bandwidth_files
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
     SITE_FILES,
     FileSet,
@@ -105,6 +106,7 @@ class PoolHost:
         self.result["features"] = sorted(path.name for path in FEATURES.glob("*"))
         if self.params["find_address_toward"]:
             self.result["files"] = address_file(self.params["find_address_toward"])
+        self.result["files"] |= bandwidth_files(self.params["files"].values())
         files = {**self.params["files"], **self.result["files"]}
         self.keys()
         self.package(files)

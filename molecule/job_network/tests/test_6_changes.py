@@ -10,9 +10,10 @@ ROUTED = ["10.78.1.0/24", "fd78:1::/64"]
 
 
 @pytest.fixture
-def converge(lab):
-    def converge_ep1(*flags, check=True, **variables):
-        return lab.converge(variables=variables, args=["--limit=ep1", *flags], check=check)
+def converge(lab, tmp_path):
+    def converge_ep1(check=True, **variables):
+        (tmp_path / "ep1.json").write_text(json.dumps({"all": {"hosts": {"ep1": variables}}}))
+        return lab.converge(args=["--limit=ep1", f"--inventory={tmp_path}/ep1.json"], check=check)
 
     return converge_ep1
 
@@ -72,9 +73,10 @@ def test_routed_mode_starts_once_the_node_is_idle(lab, ep1, start, converge, und
 )
 def test_bridged_jobs_are_neighbours_of_their_host(lab, ep1, start, converge, addresses):
     wan = lab["wan"]
+    # Either way the node gets four addresses, which is fewer than it would like to keep ready.
     wan.run(
         "systemctl is-active dhcp || systemd-run --unit dhcp dnsmasq -k --port=0 --no-ping -l /run/leases "
-        "--dhcp-range=10.77.0.200,10.77.0.240,2m --dhcp-option=3,10.77.0.1 --dhcp-option=58,5"
+        "--dhcp-range=10.77.0.200,10.77.0.203,2m --dhcp-option=3,10.77.0.1 --dhcp-option=58,5"
     )
     wait_until(lambda: not ep1.ask("status")["jobs"], "an idle node")
     converge(job_network_mode="bridged", job_network_addresses=addresses)
@@ -100,6 +102,7 @@ def test_turning_off_spares_a_job_and_then_leaves_nothing(lab, ep1, start, conve
     converge(job_network_enabled=False)
     ep1.assert_capped(job, 10)
     assert ep1.host.address in ep1.run("/usr/bin/hostname -I")
+    assert "RequestBandwidth" in ep1.host.out("condor_config_val -startd START").replace("BANDWIDTH", "Bandwidth")
     undisturbed(job)
     job.remove()
     wait_until(lambda: not ep1.host.ok("systemctl is-active larkpool-agent"), "the agent to leave after the last job")
@@ -109,5 +112,6 @@ def test_turning_off_spares_a_job_and_then_leaves_nothing(lab, ep1, start, conve
     assert not ep1.host.out("for table in bridge qos queue; do ovs-vsctl list $table; done")
     assert not converge(job_network_enabled=False).changed
 
-    converge()
+    converge(job_network_bandwidth=None)
+    wait_until(lambda: ep1.advertised("Bandwidth") == "9000", "90% of a veth's 10 Gbit/s")
     assert "10.255.24" in ep1.run("/usr/bin/hostname -I", request_bandwidth=10)

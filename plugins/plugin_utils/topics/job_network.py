@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_service import BANDWIDTH_FILE, ENVIRONMENT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_service import BANDWIDTH_MACRO, ENVIRONMENT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT, parse_rate
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import bandwidth_requests, job_addresses
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses
@@ -43,11 +43,7 @@ def plan(host: Host, site: Site) -> Part | None:
         return replace(part, problems=problems)
 
     bandwidth = _rate(host, "job_network_bandwidth", problems)
-    resource = (
-        {"MACHINE_RESOURCE_Bandwidth": bandwidth // MBIT}
-        if bandwidth
-        else {"MACHINE_RESOURCE_INVENTORY_Bandwidth": f"/bin/cat {BANDWIDTH_FILE}"}
-    )
+    resource = {"MACHINE_RESOURCE_Bandwidth": bandwidth // MBIT or f"$({BANDWIDTH_MACRO})"}
     params = _params(host, site, bandwidth, problems)
     return Part(
         fixed={**part.fixed, **resource, **_FIXED},
@@ -106,9 +102,16 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
             "floor": _rate(host, "job_network_floor", problems),
             "ready": ready,
             "loopback_ports": ports,
-            "condor_port": _CONDOR_PORT,
+            "condor_port": site.once(_condor_port, host["pool_config"]),
         },
     }
+
+
+def _condor_port(knobs: Mapping[str, object] | None) -> int:
+    """The port on which a starter reaches its startd."""
+    given = {str(name).upper(): str(value).strip() for name, value in (knobs or {}).items()}
+    port = given.get("SHARED_PORT_PORT") or given.get("COLLECTOR_PORT", "")
+    return int(port) if port.isdecimal() and 0 < int(port) < 65536 else _CONDOR_PORT
 
 
 def _is_shaped(host: Host) -> bool:

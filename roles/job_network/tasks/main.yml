@@ -1,22 +1,22 @@
 ---
 - name: Install Open vSwitch and what the agent needs
   larkpool.htcondor.os_packages:
-    apt: "{{ __job_network.packages.apt }}"
-    dnf: "{{ __job_network.packages.dnf }}"
-    by_release: "{{ __job_network.packages.by_release }}"
+    apt: "{{ __job_network_plan.packages.apt }}"
+    dnf: "{{ __job_network_plan.packages.dnf }}"
+    by_release: "{{ __job_network_plan.packages.by_release }}"
 
 - name: Install the agent
   larkpool.htcondor.daemon_env:
-    wheelhouse: "{{ __job_network.wheelhouse }}"
+    wheelhouse: "{{ __job_network_plan.wheelhouse }}"
 
 - name: Put the uplink on a bridge
   larkpool.htcondor.uplink_bridge:
-    uplink: "{{ __job_network.agent.interface or omit }}"
-  when: __job_network.agent.layout.mode == "bridged"
+    uplink: "{{ __job_network_plan.agent.interface or omit }}"
+  when: __job_network_plan.agent.layout.mode == "bridged"
   register: __job_network_bridge
 
 - name: Run the agent
   larkpool.htcondor.node_agent:
-    plan: "{{ __job_network.agent }}"
+    plan: "{{ __job_network_plan.agent }}"
     bridge: "{{ __job_network_bridge.bridge | default(omit) }}"
   register: __job_network_agent

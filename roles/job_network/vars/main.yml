@@ -1,2 +1,2 @@
 ---
-__job_network: "{{ lookup('larkpool.htcondor.plan').job_network }}"
+__job_network_plan: "{{ lookup('larkpool.htcondor.plan').job_network }}"

@@ -33,8 +33,6 @@ def main() -> int:
 
     text = Path(SETTINGS_FILE).read_bytes()
     wanted = Settings.from_json(text)
-    if not wanted.enabled and not _ACTIVE.exists():
-        return TURNED_OFF
     # What is built stays as it is while jobs stand on it.
     settings = replace(wanted, layout=Settings.from_json(_ACTIVE.read_bytes()).layout) if _ACTIVE.exists() else wanted
     RECORDS.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Callable, Sequence
-from ipaddress import IPv6Network, ip_interface
+from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface
 from typing import Any
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges import parse_range
+from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges import Address, AddressRange, parse_range
 
 from larkpool.agent import dhcp, links
 from larkpool.agent.ports import MAX_PORTS, Port, mac_of
 from larkpool.agent.settings import Layout
 from larkpool.agent.system import NetworkError, batch, has_ipv6, run
+
+OnLease = Callable[[str, str], None]
+"""Takes a port's MAC and its renewed lease, which is empty when the lease is lost."""
 
 _DHCP_PATIENCE = 8
 
@@ -20,7 +24,7 @@ class Addressing:
     """The highest index that has an address."""
 
     def assign(self, ports: Sequence[Port]) -> None:
-        """Give addresses to at least one of the ports."""
+        """Give the ports their addresses. One that gets no DHCP lease is left without any."""
         raise NotImplementedError
 
     def routes(self, port: Port) -> list[str]:
@@ -32,6 +36,13 @@ class Addressing:
 
     def release(self, port: Port) -> None:
         """Give up the addresses of a port that is gone."""
+
+    def close(self) -> None:
+        """Finish giving addresses up."""
+
+    def has_moved(self) -> bool:
+        """Whether the ports that are ready were built on prefixes or routes that have changed since."""
+        return False
 
     def drift(self) -> list[str]:
         return []
@@ -80,44 +91,56 @@ class Subnets(Addressing):
         batch("ip", lines)
 
 
+@dataclass(frozen=True)
+class _View:
+    """The site's network as the host sees it."""
+
+    networks: frozenset[IPv4Network | IPv6Network]
+    taken: frozenset[Address]
+    routes: dict[int, list[str]]
+
+
 class SiteNetwork(Addressing):
     """Mode ``bridged``. A job is a neighbour of its host, with the host's prefixes and routes."""
 
-    def __init__(self, layout: Layout, bridge: str, on_lost: Callable[[str], None]) -> None:
+    def __init__(self, layout: Layout, bridge: str, on_lease: OnLease) -> None:
         self._bridge = bridge
-        self._routes: dict[int, list[str]] = {}
+        self._view = _View(frozenset(), frozenset(), {})
         self._ranges = {(each := parse_range(text)).version: each for text in layout.addresses}
         self.capacity = min([MAX_PORTS, *(each.size for each in self._ranges.values())])
-        self._dhcp = dhcp.Client(bridge, on_lost=lambda lease: on_lost(lease.mac)) if layout.dhcp else None
+        self._dhcp = None
+        if layout.dhcp:
+            self._dhcp = dhcp.Client(
+                bridge, lambda lease: on_lease(lease.mac, ""), lambda lease: on_lease(lease.mac, str(lease))
+            )
 
     def assign(self, ports: Sequence[Port]) -> None:
-        networks = [
-            ip_interface(f"{address['local']}/{address['prefixlen']}").network
-            for address in self._ip("address", "show", "dev", self._bridge)[0]["addr_info"]
-            if address["scope"] == "global"
-        ]
+        self._view = self._look()
+        homes = [(each, self._home_of(each)) for _, each in sorted(self._ranges.items())]
         if self._dhcp:
             leases = self._dhcp.acquire_many([port.mac for port in ports], _DHCP_PATIENCE)
-            if not leases:
-                raise NetworkError(f"no DHCP server on {self._bridge} has an address for a job")
             for port in ports:
                 if lease := leases.get(port.mac):
                     port.lease, port.addresses = str(lease), [str(lease.address)]
             ports = [port for port in ports if port.lease]
-        for _, each in sorted(self._ranges.items()):
-            home = next((net for net in networks if each.first in net and each.last in net), None)
-            if not home:
-                raise NetworkError(f"job_network_addresses: {each} is not in a network of {self._bridge}")
-            for port in ports:
-                port.addresses.append(f"{each.first + port.index - 1}/{home.prefixlen}")
-        prefix = next((net for net in networks if isinstance(net, IPv6Network) and net.prefixlen == 64), None)
-        if prefix and 6 not in self._ranges:
-            for port in ports:
-                port.addresses.append(f"{prefix[_interface_id(port.mac)]}/64")
-        self._routes = {version: self._host_routes(version) for version in (4, 6) if version == 4 or has_ipv6()}
+        prefixes = [net for net in self._view.networks if isinstance(net, IPv6Network) and net.prefixlen == 64]
+        for port in ports:
+            port.addresses += [f"{each.first + port.index - 1}/{home.prefixlen}" for each, home in homes]
+            if prefixes and 6 not in self._ranges:
+                port.addresses.append(f"{min(prefixes)[_interface_id(port.mac)]}/64")
+
+    def _home_of(self, each: AddressRange) -> IPv4Network | IPv6Network:
+        home = next((net for net in self._view.networks if each.first in net and each.last in net), None)
+        if not home:
+            raise NetworkError(f"job_network_addresses: {each} is not in a network of {self._bridge}")
+        for address in (home.network_address, home.broadcast_address, *self._view.taken):
+            if each.holds(address):
+                owner = "the network itself, its router or this host"
+                raise NetworkError(f"job_network_addresses: {each} holds {address}, which belongs to {owner}")
+        return home
 
     def routes(self, port: Port) -> list[str]:
-        lines = [line for address in port.addresses for line in self._routes[ip_interface(address).version]]
+        lines = [line for address in port.addresses for line in self._view.routes[ip_interface(address).version]]
         if port.lease and (router := dhcp.Lease.parse(port.lease).router):
             lines = [line for line in lines if " default " not in line or ":" in line]
             lines.append(f"route replace default via {router} dev eth0 onlink")
@@ -131,18 +154,36 @@ class SiteNetwork(Addressing):
         if self._dhcp and port.lease:
             self._dhcp.release(dhcp.Lease.parse(port.lease))
 
-    def _host_routes(self, version: int) -> list[str]:
-        direct, indirect = [], []
-        for route in self._ip(f"-{version}", "route", "show"):
-            hop = next((hop for hop in route.get("nexthops", [route]) if hop.get("dev") == self._bridge), None)
-            if hop is None or route["dst"].startswith("fe80:"):
-                continue
-            line = f"route replace {route['dst']} dev eth0 metric {route.get('metric', 0)}"
-            if "gateway" in hop:
-                indirect.append(f"{line} via {hop['gateway']} onlink")
-            elif route["dst"] != "default":
-                direct.append(line)
-        return direct + indirect
+    def close(self) -> None:
+        if self._dhcp:
+            self._dhcp.close()
+            self._dhcp = None
+
+    def has_moved(self) -> bool:
+        now = self._look()
+        return (now.networks, now.routes) != (self._view.networks, self._view.routes)
+
+    def _look(self) -> _View:
+        own = [
+            ip_interface(f"{address['local']}/{address['prefixlen']}")
+            for address in self._ip("address", "show", "dev", self._bridge)[0]["addr_info"]
+            if address["scope"] == "global"
+        ]
+        taken, routes = {address.ip for address in own}, {}
+        for version in (4, 6) if has_ipv6() else (4,):
+            direct, indirect = [], []
+            for route in self._ip(f"-{version}", "route", "show"):
+                hop = next((hop for hop in route.get("nexthops", [route]) if hop.get("dev") == self._bridge), None)
+                if hop is None or route["dst"].startswith("fe80:"):
+                    continue
+                line = f"route replace {route['dst']} dev eth0 metric {route.get('metric', 0)}"
+                if "gateway" in hop:
+                    indirect.append(f"{line} via {hop['gateway']} onlink")
+                    taken.add(ip_address(hop["gateway"]))
+                elif route["dst"] != "default":
+                    direct.append(line)
+            routes[version] = direct + indirect
+        return _View(frozenset(address.network for address in own), frozenset(taken), routes)
 
     @staticmethod
     def _ip(*arguments: str) -> Any:
@@ -155,6 +196,5 @@ def _interface_id(mac: str) -> int:
     return int.from_bytes(bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:])
 
 
-def of(layout: Layout, on_lost: Callable[[str], None]) -> Addressing:
-    """``on_lost`` is called with the MAC of a port whose lease could not be renewed."""
-    return SiteNetwork(layout, layout.bridge, on_lost) if layout.bridge else Subnets(layout)
+def of(layout: Layout, on_lease: OnLease) -> Addressing:
+    return SiteNetwork(layout, layout.bridge, on_lease) if layout.bridge else Subnets(layout)

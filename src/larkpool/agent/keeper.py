@@ -16,7 +16,7 @@ from larkpool.agent import addressing, namespaces, ports
 from larkpool.agent.dhcp import DhcpError
 from larkpool.agent.fabric import Fabric, Shares
 from larkpool.agent.forwarding import ForwardingError
-from larkpool.agent.node import CHANGING, FULL, Node
+from larkpool.agent.node import CHANGING, FULL, NO_LEASE, Node
 from larkpool.agent.ports import Port
 from larkpool.agent.shares import share_of
 from larkpool.agent.system import NetworkError, has_link, start_time
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 FAULTS = (NetworkError, OvsdbError, ForwardingError, DhcpError, OSError)
 # Each change makes OVS go over all its ports, so changes are gathered: a spent port waits for a refill, or this long.
 _LINGER = 5.0
+_LEASE_PAUSE = 20.0
 _GATHER = 0.02
 _TICK = 2.0
 _SURVEY_EVERY = 60.0
@@ -35,10 +36,11 @@ class Keeper:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._working = threading.Lock()
-        self._addressing = addressing.of(node.settings.layout, self._lose_lease)
+        self._addressing = addressing.of(node.settings.layout, node.update_lease)
         self._fabric: Fabric | None = None
         self._vswitchd = -1
         self._ticked = self._surveyed = self._torn_down = time.monotonic()
+        self._no_lease_until = 0.0
         self._adopt()
         taken = {port.index for port in (*node.busy.values(), *node.spent)}
         # First in, first out: an address rests as long as it can between two jobs.
@@ -116,13 +118,18 @@ class Keeper:
             fabric.guard()
         with node.changed:
             short = node.waiting > len(node.ready) or len(node.ready) <= node.settings.ready // 2
-            wanted = node.settings.ready + node.waiting - len(node.ready) if short else 0
-            tear_down = node.spent and (wanted or now - self._torn_down >= _LINGER)
+            wanted = (
+                node.settings.ready + node.waiting - len(node.ready) if short and now >= self._no_lease_until else 0
+            )
+            tear_down = node.spent and (wanted or not node.ready or now - self._torn_down >= _LINGER)
         if tear_down or node.stale or (wanted and self._free):
             self._turn_over(fabric, wanted)
-        full = not (node.ready or self._free or node.spent)
-        node.report(FULL if full else _resolver_problem())
-        if not node.ready and self._free:
+        can_refill = self._free and time.monotonic() >= self._no_lease_until
+        if node.ready or can_refill or node.spent:
+            node.report(_resolver_problem())
+        else:
+            node.report(FULL if node.busy else NO_LEASE)
+        if not node.ready and (can_refill or node.spent):
             node.wake_keeper()
 
     def _turn_over(self, fabric: Fabric, wanted: int) -> None:
@@ -134,7 +141,9 @@ class Keeper:
         try:
             if fresh:
                 self._addressing.assign(fresh)
-                self._free += (port.index for port in fresh if not port.addresses)
+                if unserved := [port.index for port in fresh if not port.addresses]:
+                    self._free += unserved
+                    self._no_lease_until = time.monotonic() + _LEASE_PAUSE
                 fresh = [port for port in fresh if port.addresses]
                 namespaces.create(fresh, node.settings, self._addressing.routes)
             fabric.update(self._shares(fresh))
@@ -157,6 +166,7 @@ class Keeper:
         namespaces.destroy(port.name for port in spent)
         for port in spent:
             self._addressing.release(port)
+            self._no_lease_until = 0.0
             with self._node.changed:
                 port.forget()
                 self._node.spent.remove(port)
@@ -166,13 +176,17 @@ class Keeper:
 
     def _survey(self, fabric: Fabric, mend: bool) -> list[str]:
         node, self._surveyed = self._node, time.monotonic()
+        moved = self._addressing.has_moved()
+        for port, job in node.jobs():
+            if not has_link(port.name):
+                log.error("someone has deleted %s: the job in %s has no network", port.name, job.slot)
         with node.changed:
-            broken = [port for port in node.ready if not (has_link(port.name) and port.namespace.exists())]
+            broken = [port for port in node.ready if moved or not (has_link(port.name) and port.namespace.exists())]
             if mend:
                 node.ready = deque(port for port in node.ready if port not in broken)
                 node.spent += broken
         # A spent port keeps its rows until the next turn-over, and a job's labels follow it by a moment.
-        faults = [f"namespace {port.name} is broken" for port in broken] + [
+        faults = [f"namespace {port.name} is broken or out of date" for port in broken] + [
             fault for fault in fabric.drift(self._shares(node.spent)) if not node.stale
         ]
         if mend and faults:
@@ -216,6 +230,7 @@ class Keeper:
         self._tear_down(list(self._node.spent))
         self._fabric = Fabric(self._node.settings, self._addressing)
         self._fabric.remove()
+        self._addressing.close()
 
     def _shares(self, others: Iterable[Port] = ()) -> Shares:
         with self._node.changed:
@@ -230,21 +245,6 @@ class Keeper:
 
     def _port(self, index: int) -> Port:
         return Port(index, ports.mac_of(index, self._node.settings.layout.node))
-
-    def _lose_lease(self, mac: str) -> None:
-        """The address may be someone else's now, so its port goes."""
-        node = self._node
-        with node.changed:
-            lost = [port for port in node.ready if port.mac == mac]
-            node.ready = deque(port for port in node.ready if port.mac != mac)
-            node.spent += lost
-        for port, job in node.jobs():
-            if port.mac == mac:
-                log.error("the DHCP lease of job %s in %s has run out: it is off the network", job.id, job.slot)
-                with node.changed:
-                    port.addresses, port.lease, node.stale = [], "", True
-                    port.save()
-        node.wake_keeper()
 
 
 def _resolver_problem() -> str:

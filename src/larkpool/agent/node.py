@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 STARTING = "the node agent is starting"
 CHANGING = "job networking is being changed"
+NO_LEASE = "no DHCP server has an address for a job"
 FULL = "every address for jobs on this node is in use"
 _ATTACH_PATIENCE = 60
 
@@ -120,6 +121,21 @@ class Node:
             job.limit, self.stale = limit, True
             port.save()
             self.leaves.put(port, share_of(job, self.settings))
+
+    def update_lease(self, mac: str, lease: str) -> None:
+        """Record a renewal. A port that has lost its lease loses its addresses, which may be someone else's by now."""
+        with self.changed:
+            for port in [port for port in (*self.ready, *self.busy.values()) if port.mac == mac]:
+                port.lease = lease
+                if not lease and port.job:
+                    log.error("the DHCP lease of the job in %s has run out: it has lost IPv4", port.job.slot)
+                    port.addresses, self.stale = port.addresses[1:], True
+                elif not lease:
+                    self.ready.remove(port)
+                    self.spent.append(port)
+                if port.job:
+                    port.save()
+        self.wake_keeper()
 
     def name_jobs(self) -> None:
         """Learn the ids of the jobs that attached without a query, in one query."""

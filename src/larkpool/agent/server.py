@@ -67,13 +67,13 @@ class Server:
         connection.sendall(json.dumps(reply).encode() + b"\n")
 
     def _report(self, connection: socket.socket, _pid: int) -> None:
-        """Stream an ad for the startd whenever the node's health changes, and empty lines as a sign of life."""
+        """Send the node's problem whenever it changes, and now and then as a sign of life."""
         node, told = self._node, None
         while True:
             with node.changed:
                 node.changed.wait_for(lambda: node.problem != told, health.HEARTBEAT)  # noqa: B023
                 problem = node.problem
-            connection.sendall(health.ad(classad_string(problem)).encode() if problem != told else b"\n")
+            connection.sendall(f"{classad_string(problem)}\n".encode())
             told = problem
 
 

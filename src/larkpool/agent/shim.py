@@ -16,6 +16,8 @@ _STARTER = "/usr/sbin/condor_starter"
 _CLONE_NEWNET = 0x40000000
 # Long enough for the agent to be restarted or upgraded.
 _PATIENCE = 30
+# Longer than a live agent takes to refuse.
+_STUCK = 100
 
 
 def _ask(update_socket: int) -> list[bytes]:
@@ -25,6 +27,7 @@ def _ask(update_socket: int) -> list[bytes]:
     while time.monotonic() < deadline:
         connection = _socket.socket(_socket.AF_UNIX)
         try:
+            connection.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, _STUCK.to_bytes(8, sys.byteorder) + bytes(8))
             connection.connect(SOCKET)
             connection.sendmsg([REQUEST], rights)
             if reply := connection.recv(4096, _socket.MSG_WAITALL):
