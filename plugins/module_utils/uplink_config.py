@@ -39,7 +39,9 @@ class Bridge:
 
 
 def clear(device: str) -> list[str]:
-    return [f"ip address flush dev {device} scope global", f"ip -6 route flush dev {device} proto ra"]
+    """IPv6 routes, unlike IPv4 ones, outlive the addresses, and would merge with their copies on the other device."""
+    routes = [f"ip -6 route flush table all dev {device} proto {origin}" for origin in ("ra", "boot", "static")]
+    return [f"ip address flush dev {device} scope global", *routes]
 
 
 def networkd(bridge: Bridge, original: str, iaid: int | None) -> dict[str, str]:

@@ -12,7 +12,6 @@ all:
       NEGOTIATOR_MIN_INTERVAL: 1
       NEGOTIATOR_CYCLE_DELAY: 1
       SCHEDD_MIN_INTERVAL: 1
-      UPDATE_INTERVAL: 10
       Q_QUERY_TIMEOUT: 90
       # Each starter would run every URL plugin, which takes the emulated guest a minute.
       ENABLE_URL_TRANSFERS: false

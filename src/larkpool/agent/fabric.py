@@ -77,7 +77,7 @@ class Fabric:
             subnets,
             bridge=layout.bridge,
             max_jobs=max(os.cpu_count() or 0, _USUAL_JOBS),
-            ports=[self._settings.condor_port],
+            ports=[self._settings.condor_port, namespaces.DNS_PORT],
         )
 
     def remove(self) -> None:

@@ -10,7 +10,7 @@ from larkpool.agent.ports import NAMESPACES, PREFIX, Port
 from larkpool.agent.settings import Settings
 from larkpool.agent.system import batch, byte_counts, has_link, inside, set_sysctls
 
-_DNS_PORT = 53
+DNS_PORT = 53
 _PORT_GROUP, _DOOMED_GROUP = 7601, 7602
 _LOOPBACK_HOP = "169.254.76.1"
 _LOOPBACK_TABLE = 76
@@ -42,7 +42,7 @@ _OWN = {
 
 def loopback_ports(settings: Settings) -> list[int]:
     """The ports of 127.0.0.0/8 that lead to the host's loopback. The rest of it is the job's own."""
-    return sorted({_DNS_PORT, *settings.loopback_ports})
+    return sorted({DNS_PORT, *settings.loopback_ports})
 
 
 def create(ports: Sequence[Port], settings: Settings, routes: Callable[[Port], list[str]]) -> None:
