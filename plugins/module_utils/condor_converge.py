@@ -114,8 +114,11 @@ class Converger:
         )
 
     def _hold(self, daemons: list[str], knobs: Iterable[str]) -> None:
-        """Bridge the time until a restart: keep `daemons` listed, and match no request for a withdrawn resource."""
+        """Bridge the time until a restart: keep `daemons` listed, and match nothing to what is withdrawn."""
         lines = [f"DAEMON_LIST = $(DAEMON_LIST) {' '.join(daemons)}"] if daemons else []
+        if "STARTD" in daemons:
+            # The files no longer hold an execute point's guards.
+            lines.append("START = False")
         for knob in knobs:
             if (resource := _RESOURCE.fullmatch(knob)) and not self.knobs.get(knob):
                 lines.append(f"START = ($(START)) && (TARGET.Request{resource[1]} ?: 0) is 0")

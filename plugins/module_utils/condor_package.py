@@ -7,7 +7,12 @@ from pathlib import Path
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import HEADER, make_directory, write_file
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import UNIT, systemctl
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_versions import channel, newest
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_versions import (
+    channel,
+    newest,
+    satisfies,
+    series,
+)
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import Apt, Dnf, PackageError, os_release
 
 PACKAGE = "condor"
@@ -22,15 +27,15 @@ _NEEDRESTART = Path("/etc/needrestart/conf.d/larkpool-condor.conf")
 
 
 def repository_text(manager: str, release: dict[str, str], url: str, version: str) -> str:
-    series = channel(version)
+    stream = channel(version)
     if manager == "apt":
         return (
-            f"{HEADER}Types: deb\nURIs: {url}/{release['ID']}/{series}\nSuites: {release['VERSION_CODENAME']}\n"
+            f"{HEADER}Types: deb\nURIs: {url}/{release['ID']}/{stream}\nSuites: {release['VERSION_CODENAME']}\n"
             f"Components: main\nSigned-By: {_keyring(version)}\n"
         )
     return (
-        f"{HEADER}[larkpool-htcondor]\nname=HTCondor {series}\n"
-        f"baseurl={url}/{series}/el{release['VERSION_ID'].partition('.')[0]}/$basearch/release\n"
+        f"{HEADER}[larkpool-htcondor]\nname=HTCondor {stream}\n"
+        f"baseurl={url}/{stream}/el{release['VERSION_ID'].partition('.')[0]}/$basearch/release\n"
         f"gpgcheck=1\ngpgkey={_key_url(url, version)}\n"
     )
 
@@ -44,11 +49,22 @@ def _keyring(version: str) -> Path:
 
 
 class Package:
-    def __init__(self, manager: Apt | Dnf, source: str, version: str, url: str) -> None:
-        self.manager, self.source, self.version, self.url = manager, source, version, url
+    def __init__(self, manager: Apt | Dnf, source: str, version: str, url: str, update: bool) -> None:
+        self.manager, self.source, self.version, self.url, self.update = manager, source, version, url, update
 
     def installed(self) -> str:
         return self.manager.installed([PACKAGE]).get(PACKAGE, "")
+
+    def is_wanted(self, installed: str, refresh: bool) -> bool:
+        """Whether the installed package can stay. An update never leaves its series unless the version says so."""
+        if not installed or not satisfies(installed, self.version):
+            return False
+        if not self.update:
+            return True
+        self.version = self.version or series(installed)
+        if refresh:
+            self.manager.refresh()
+        return newest([installed, *self.manager.available(PACKAGE)], self.version) == installed
 
     def system_files(self) -> dict[Path, str | None]:
         """The files of the package manager that differ from what is wanted, with the wanted text."""

@@ -24,6 +24,12 @@ def channel(wanted: str) -> str:
     return f"{major}.{'0' if minor == '0' else 'x'}"
 
 
+def series(packaged: str) -> str:
+    """The major and minor version of a package."""
+    match = _PACKAGED.match(packaged)
+    return f"{match[1]}.{match[2]}" if match else ""
+
+
 def satisfies(packaged: str, wanted: str) -> bool:
     match = _PACKAGED.match(packaged)
     if not match or not wanted:

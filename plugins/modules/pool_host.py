@@ -14,7 +14,7 @@ attributes:
   diff_mode: {description: Names what changes. Secrets are never shown., support: full}
 options:
   files: {description: The host's planned files., type: dict, required: true}
-  package: {description: "The package's C(source), C(version) and C(url).", type: dict, required: true}
+  package: {description: "The package's C(source), C(version), C(url) and C(update).", type: dict, required: true}
   find_address_toward: {description: "The central manager, if the host must find its own address.", type: str}
   claims: {description: "C(iss), C(scope) and the subject's C(domain) of the token that the host needs.", type: dict}
   token: {description: A token to install., type: str}
@@ -79,7 +79,6 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_package i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import RECORD, Pending, lock_host
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import Service
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_versions import satisfies
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import address_file
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import PackageError, package_manager
 
@@ -165,7 +164,7 @@ class PoolHost:
         if not self.module.check_mode:
             package.write_system_files()
         installed = package.installed()
-        if not installed or not satisfies(installed, package.version):
+        if not package.is_wanted(installed, refresh=not self.module.check_mode):
             self.install(package, installed, files)
         elif not self.module.check_mode:
             self.record_version("")

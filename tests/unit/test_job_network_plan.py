@@ -66,3 +66,15 @@ def test_ranges_are_refused_exactly_when_they_overlap(spans):
     workers = [{"job_network_addresses": f"10.0.0.{first}-10.0.0.{first + length}"} for first, length in spans]
     overlap = any(one & other for one, other in itertools.combinations(taken, 2))
     assert ("overlaps" in errors(*workers, job_network_mode="bridged")) == overlap
+
+
+@pytest.mark.parametrize(
+    ("knobs", "cause"),
+    [
+        ({"slot_type_1_start": "TARGET.RequestCpus >= 8"}, "takes the place of START"),
+        ({"use role": "get_htcondor_execute(cm9)"}, "trust domain"),
+        ({"NUM_SLOTS": 4}, "NUM_SLOTS_TYPE_1"),
+    ],
+)
+def test_pool_config_cannot_get_round_the_guards(knobs, cause):
+    assert cause in errors({"pool_config": knobs})

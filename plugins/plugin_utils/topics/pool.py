@@ -89,7 +89,7 @@ def _execute_point(host: Host) -> dict[str, Any]:
         "SLOT_TYPE_1_PARTITIONABLE": True,
         "STARTER_ALLOW_RUNAS_OWNER": as_owner,
         "TRUST_UID_DOMAIN": as_owner,
-        **({"use feature": "GPUs"} if host["pool_gpus"] else {"MACHINE_RESOURCE_INVENTORY_GPUs": ""}),
+        **({"use feature": "GPUs"} if host["pool_gpus"] else {"STARTD_DETECT_GPUS": False}),
     }
 
 
@@ -105,7 +105,7 @@ def _package(host: Host, problems: list[Problem]) -> dict[str, str]:
         problems.append(Problem("pool_version", "is required to choose one of HTCondor's repositories", example))
     if not _URL.fullmatch(url):
         problems.append(Problem("pool_repository_url", f"{url!r} is not a URL", "Start it with https:// or file://."))
-    return {"source": source, "version": version, "url": url}
+    return {"source": source, "version": version, "url": url, "update": host["pool_update"]}
 
 
 def _problems(host: Host) -> Iterable[Problem]:

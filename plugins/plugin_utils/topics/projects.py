@@ -124,7 +124,7 @@ def _match_job_by_job(part: Part, host: Host) -> None:
     """By default one match hands a schedd a whole node, which it fills whatever the quota."""
     part.knobs["CLAIM_PARTITIONABLE_LEFTOVERS"] = False
     # This lets the negotiator place many jobs on a node in one cycle. A slot that is cut this way ignores require_gpus.
-    part.knobs["CONSUMPTION_POLICY"] = not host["pool_gpus"]
+    part.knobs["CONSUMPTION_POLICY"] = not (host["pool_gpus"] or "GPUS" in repr(host["pool_config"]).upper())
 
 
 def _assign_groups(part: Part, local_domain: str) -> None:

@@ -56,7 +56,11 @@ def plan(host: Host, site: Site) -> Part:
     part.knobs = {
         "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, IDTOKENS",
         # Anyone may look, with or without a token. Those who have an identity still show it.
-        **{f"SEC_{level}_AUTHENTICATION": "REQUIRED" for level in ("READ", "CLIENT")},
+        **{
+            f"SEC_{level}_{feature}": "REQUIRED"
+            for level in ("READ", "CLIENT")
+            for feature in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY")
+        },
         **{
             f"SEC_{level}_AUTHENTICATION_METHODS": "$(SEC_DEFAULT_AUTHENTICATION_METHODS), ANONYMOUS"
             for level in ("READ", "CLIENT")

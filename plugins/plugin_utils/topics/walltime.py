@@ -64,3 +64,5 @@ def _refuse_longer(part: Part, maximum: int) -> None:
     condition = f"({above}) && !{job_policy.FROM_ACCEPTED_WORK}"
     job_policy.refuse_at_submit(part, STAMP, condition, job_policy.text(reason))
     job_policy.add_names(part, "PROTECTED_JOB_ATTRS", STAMP)
+    # Or a job could be submitted to the scheduler universe, which gets no stamp, and then be moved.
+    job_policy.add_names(part, "IMMUTABLE_JOB_ATTRS", "JobUniverse")

@@ -46,6 +46,12 @@ argument_specs:
           - The HTCondor version, as a series (V("25.0") for long-term support, V("25.x") for features) or a release
             (V("25.0.3")).
           - A host with another version changes to this one when it runs no job. Unset, an installed version stays.
+      pool_update:
+        type: bool
+        default: false
+        description:
+          - Whether to take the newest package of O(pool_version) or, with none set, of the installed series.
+          - Give it with C(-e) to C(site) or C(roll) to get security fixes. The change waits for an idle host.
       pool_repository_url:
         type: str
         default: https://htcss-downloads.chtc.wisc.edu/repo

@@ -12,7 +12,6 @@ from pathlib import Path
 from larkpool.lab.system import LabError, Progress, run, write
 
 CACHE = Path(os.environ.get("LARKPOOL_CACHE", "/var/cache/larkpool"))
-MIRROR = os.environ.get("LARKPOOL_MIRROR", "http://deb.debian.org/debian")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 LOCK_FILE = Path(__file__).parents[1] / "requirements.lock"
 
@@ -72,7 +71,7 @@ def root(name: str, progress: Progress) -> Path:
         command = ["unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", f"--keyring={KEYRING}"]
         command += ['--aptopt=Acquire::Check-Valid-Until "false"', "--dpkgopt=force-unsafe-io"]
         command += [f"--include={','.join(image.packages)}", image.suite, str(directory)]
-        run([*command, f"deb {MIRROR} {image.suite} main"], timeout=None)
+        run([*command, f"deb {_mirror()} {image.suite} main"], timeout=None)
 
     return _cached(f"image-{name}", (image.suite, image.packages), build, progress)
 
@@ -85,7 +84,9 @@ def repository(suite: str, packages: Iterable[str], progress: Progress) -> Path:
         apt = directory / "apt"
         for part in ("etc/apt/apt.conf.d", "etc/apt/preferences.d", "var/lib/apt/lists", "var/cache/apt"):
             (apt / part).mkdir(parents=True)
-        write(apt / "etc/apt/sources.list", f"deb [signed-by={KEYRING} check-valid-until=no] {MIRROR} {suite} main\n")
+        write(
+            apt / "etc/apt/sources.list", f"deb [signed-by={KEYRING} check-valid-until=no] {_mirror()} {suite} main\n"
+        )
         write(apt / "status", "")
         settings = {
             "Dir": apt,
@@ -114,3 +115,12 @@ def wheelhouse(progress: Progress) -> Path:
         run([*command, "--requirement", LOCK_FILE, "--dest", directory], timeout=None)
 
     return _cached("wheelhouse", LOCK_FILE.read_text(), build, progress)
+
+
+def _mirror() -> str:
+    if chosen := os.environ.get("LARKPOOL_MIRROR"):
+        return chosen
+    known = run(
+        ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]
+    ).stdout.split()
+    return next((uri for uri in known if uri.startswith("http")), "http://ftp.debian.org/debian")

@@ -8,3 +8,13 @@ ansible_python_interpreter: /usr/bin/python3
 # Containers can't load the kernel's datapath, and the lab's hosts reach no package index.
 job_network_datapath: userspace
 job_network_wheelhouse: /srv/wheelhouse
+
+# Mbit/s that jobs can reserve on each execute point. Left out, it follows from the uplink's speed.
+job_network_bandwidth: 1000
+
+# Any HTCondor knob. These make room for many small jobs, and start them within seconds.
+pool_config:
+  NUM_CPUS: 8
+  NEGOTIATOR_INTERVAL: 10
+  NEGOTIATOR_CYCLE_DELAY: 2
+  Q_QUERY_TIMEOUT: 90
