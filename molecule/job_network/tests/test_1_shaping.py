@@ -43,6 +43,13 @@ def test_file_transfer_is_shaped_and_a_short_job_is_counted(node):
     assert 3.5 * MEGABYTE < ad["NetworkOutUsage"] < 6 * MEGABYTE
 
 
+def test_streamed_output_is_capped_too(node):
+    script = f"date +%s >began; head -c {2 * MEGABYTE} /dev/zero; echo $(( $(date +%s) - $(cat began) )) >took"
+    job = node.submit(script, stream_output=True, request_bandwidth=2)
+    job.wait()
+    assert int(job.read("took")) >= 5
+
+
 def test_a_job_cannot_make_the_agent_write_its_counts_elsewhere(node):
     node.host.write("/root/precious", "kept")
     node.run('ad="${_CONDOR_JOB_AD%/*}/.update.ad"; sleep 1; ln -sf /root/precious "$ad"; ping -c 2 wan')

@@ -3,6 +3,9 @@ all:
   vars:
     pool_name: kernel.test
     lab_mtu: 9000
+    # Quotas change how a slot is carved, Bandwidth included.
+    pool_projects:
+      - {name: cms, members: [user1]}
     job_network_enabled: true
     job_network_wheelhouse: /srv/wheelhouse
     job_network_bandwidth: 100

@@ -23,6 +23,7 @@ from larkpool.agent.system import NetworkError
 log = logging.getLogger(__name__)
 
 _MAX_REQUEST = 65536
+_SO_MAX_PACING_RATE = 47
 _CLIENT_PATIENCE = 10
 Handler = Callable[[socket.socket, int], None]
 
@@ -38,14 +39,16 @@ class Server:
         _listen(health.SOCKET, self._report, also_for="condor")
 
     def _attach(self, connection: socket.socket, pid: int) -> None:
-        request, descriptors, _, _ = socket.recv_fds(connection, _MAX_REQUEST, 1)
+        request, descriptors, _, _ = socket.recv_fds(connection, _MAX_REQUEST, 2)
         try:
             with contextlib.ExitStack() as stack:
                 sockets = [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
                 if request != shim.REQUEST or not sockets:
                     raise NetworkError(f"the agent expected {shim.REQUEST!r} and a socket, and got {request[:40]!r}")
-                claim = startd.peek_claim(sockets[0])
-            job = self._node.identify(pid, claim)
+                job = self._node.identify(pid, startd.peek_claim(sockets[0]))
+                # The shadow's connection is the host's, outside the queues, and a job can stream its output down it.
+                for shadow in sockets[1:] if job.limit else ():
+                    shadow.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("L", job.limit // 8))
             port = self._node.attach(job)
         except FAULTS as error:
             log.error("refused a starter: %s", error)

@@ -20,9 +20,9 @@ _PATIENCE = 30
 _STUCK = 100
 
 
-def _ask(update_socket: int) -> list[bytes]:
-    """The reply's fields. The agent reads the slot's ad from the socket that the startd opened for the starter."""
-    rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, update_socket.to_bytes(4, sys.byteorder))]
+def _ask(*sockets: int) -> list[bytes]:
+    """The reply's fields. ``sockets`` lead to the startd, which has sent the slot's ad, and to the shadow."""
+    rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, b"".join(n.to_bytes(4, sys.byteorder) for n in sockets))]
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         connection = _socket.socket(_socket.AF_UNIX)
@@ -56,9 +56,14 @@ def main() -> None:
     with open("/proc/self/environ", "rb") as file:
         environment = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
     if "-classad" not in sys.argv:
-        # "PARENT_PID PARENT_ADDRESS 1 DESCRIPTOR*STATE*..."
-        update_socket = int(environment[b"CONDOR_INHERIT"].split()[3].partition(b"*")[0])
-        verdict, detail, *settings = _ask(update_socket)
+        # "PARENT_PID PARENT_ADDRESS 1 DESCRIPTOR*STATE*... 1 DESCRIPTOR*STATE*... 0"
+        inherited = environment[b"CONDOR_INHERIT"].split()[2:6]
+        sockets = [
+            int(state.partition(b"*")[0])
+            for kind, state in zip(inherited[::2], inherited[1::2], strict=False)
+            if kind == b"1"
+        ]
+        verdict, detail, *settings = _ask(*sockets)
         if verdict != b"attached":
             sys.exit(f"larkpool: this job gets no network, so it goes back to the queue: {detail.decode()}")
         _enter(detail)
