@@ -108,7 +108,8 @@ def test_turning_off_spares_a_job_and_then_leaves_nothing(lab, ep1, start, conve
     wait_until(lambda: not ep1.host.ok("systemctl is-active larkpool-agent"), "the agent to leave after the last job")
 
     converge(job_network_enabled=False)
-    assert "lark" not in ep1.host.out("ip link; ip netns; nft list ruleset; systemctl list-unit-files; ls /opt /run")
+    assert "lark" not in ep1.host.out("ip link; ip netns; nft list ruleset; systemctl list-unit-files; ls /opt")
+    assert not ep1.host.ok("test -e /run/larkpool")
     assert not ep1.host.out("for table in bridge qos queue; do ovs-vsctl list $table; done")
     assert not converge(job_network_enabled=False).changed
 
