@@ -25,7 +25,7 @@ def iperf(rate, way, port=5201, seconds=10, streams=1):
     # iperf3 counts whole blocks, so a block must be small beside a second's worth.
     block = min(128, max(1, rate // 2))
     options = f"--port {port} --time {seconds} --length {block}k --parallel {streams} {WAYS[way]}"
-    return f"iperf3 --json --get-server-output --client wan {options}"
+    return f"iperf3 -4 --json --get-server-output --client wan {options}"
 
 
 def received(report):
@@ -87,7 +87,7 @@ def delay(lab):
     (queue,) = lab.module("ep1", "larkpool.htcondor.job_queue_info", {"job": job.id}).result("ep1")["jobs"]
 
     def added(host, namespace, load):
-        ping = "ping -q -i 0.02 -c 400 wan"
+        ping = "ping -4 -q -i 0.02 -c 400 wan"
         script = f"{ping}; {load} >/tmp/load.json & sleep 1; {ping}; wait"
         idle, busy = re.findall(r"= [\d.]+/([\d.]+)/", host.out(["ip", "netns", "exec", namespace, "sh", "-c", script]))
         return float(busy) - float(idle), statistics.mean(received(json.loads(host.out("cat /tmp/load.json"))))

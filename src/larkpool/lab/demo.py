@@ -37,7 +37,9 @@ def _measurement(job: Job, requested: int, direction: str) -> Measurement:
 def measure(lab: Lab) -> list[Measurement]:
     jobs = []
     for port, (rate, direction) in zip(IPERF_PORTS, itertools.product(RATES, DIRECTIONS), strict=True):
-        iperf = f"iperf3 --client wan --port {port} --time {SECONDS} --json --get-server-output {DIRECTIONS[direction]}"
+        iperf = (
+            f"iperf3 -4 --client wan --port {port} --time {SECONDS} --json --get-server-output {DIRECTIONS[direction]}"
+        )
         job = lab["ap1"].submit(iperf, request_bandwidth=rate)
         lab.progress(f"  job {job.id}: request_bandwidth = {rate}, {direction} for {SECONDS} s as fast as it can")
         jobs.append((job, rate, direction))
