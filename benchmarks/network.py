@@ -40,12 +40,15 @@ def finish(job):
 
 
 def goodput(lab):
-    print("Goodput, against 95.6% of the request: over 20 s, and in the first second")
+    print("Goodput, against 95.6% of the request: over 10 s, and in the first second")
+    # The userspace datapath polls every port for every few packets, so idle ports take from its top rate.
+    lab.converge(variables={"job_network_ready_namespaces": 2})
     for rate in (1, 10, 100, 500):
         for way in WAYS:
-            seconds = finish(lab["cm1"].submit(iperf(rate, way, seconds=20), request_bandwidth=rate, **on("ep1")))
+            seconds = finish(lab["cm1"].submit(iperf(rate, way, seconds=10), request_bandwidth=rate, **on("ep1")))
             whole, first = (each / rate / PAYLOAD_SHARE - 1 for each in (statistics.mean(seconds), seconds[0]))
             print(f"  {rate:>3} Mbit/s {way:<3}  {whole:+.1%}  {first:+.1%}")
+    lab.converge()
 
 
 def guarantee(lab):
@@ -59,10 +62,10 @@ def guarantee(lab):
         wait_until(lambda: "Claimed" not in lab["cm1"].out("condor_status -af State"), "an idle pool")
         lab.converge(variables={"job_network_bandwidth": bandwidth})
         for way in WAYS:
-            start = f"until [ $(date +%s) -ge {int(time.time()) + 12} ]; do sleep 0.05; done\n"
+            start = f"until [ $(date +%s) -ge {int(time.time()) + 7} ]; do sleep 0.05; done\n"
             jobs = [
                 lab["cm1"].submit(
-                    start + iperf(rate, way, 5201 + index, 20, streams), request_bandwidth=rate, **on("ep1")
+                    start + iperf(rate, way, 5201 + index, 12, streams), request_bandwidth=rate, **on("ep1")
                 )
                 for index, (rate, streams) in enumerate(loads)
             ]

@@ -124,9 +124,9 @@ def cpu_seconds(pid):
 def idle_cost(pid):
     time.sleep(5)
     before = cpu_seconds(pid)
-    time.sleep(120)
+    time.sleep(60)
     rss = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return {"jobs": ask("status")["jobs"], "rss_mb": rss / 1e6, "cpu_percent": (cpu_seconds(pid) - before) / 1.2}
+    return {"jobs": ask("status")["jobs"], "rss_mb": rss / 1e6, "cpu_percent": (cpu_seconds(pid) - before) / 0.6}
 
 
 def measure(method, agent):

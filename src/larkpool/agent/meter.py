@@ -21,7 +21,8 @@ _RECORD = b"NetworkInUsage = %-20d\nNetworkOutUsage = %-20d\n"
 _MARK = _RECORD[:17]
 # The next look comes after a share of the time since the last child exited, between these bounds in seconds.
 _WITH_CHILD = (0.5, 0.1, 30.0)
-_WITHOUT_CHILD = (0.02, 0.02, 1.0)
+_WITHOUT_CHILD = (0.02, 0.03, 1.0)
+_REWRITE_AFTER = 0.2
 
 
 @dataclass(eq=False)
@@ -31,7 +32,8 @@ class _Starter:
     due: float = 0.0
     children: dict[int, int] = field(default_factory=dict)
     """A pidfd for each."""
-    may_create: bool = True
+    counts: tuple[int, int] | None = None
+    written: float = 0.0
 
 
 class Meter:
@@ -68,9 +70,15 @@ class Meter:
     def _look(self, starter: _Starter) -> None:
         # The starter can be gone at any point, and the job can do as it likes with its sandbox.
         with contextlib.suppress(OSError, KeyError, ValueError):
-            _write(starter, _RECORD % byte_counts(starter.pid)["eth0"])
+            counts, now = byte_counts(starter.pid)["eth0"], time.monotonic()
+            # Unchanged counts are written again now and then, as the startd replaces the file.
+            if counts != starter.counts or starter.written < max(starter.since, now - _REWRITE_AFTER):
+                _write(starter, _RECORD % counts)
+                starter.counts, starter.written = counts, now
         with contextlib.suppress(OSError):
-            for child in map(int, Path(f"/proc/{starter.pid}/task/{starter.pid}/children").read_bytes().split()):
+            with open(f"/proc/{starter.pid}/task/{starter.pid}/children", "rb", buffering=0) as listing:
+                children = listing.readall().split()
+            for child in map(int, children):
                 if child not in starter.children and (descriptor := _open_if_alive(child)) is not None:
                     starter.children[child] = descriptor
                     self._children[descriptor] = starter, child
@@ -99,10 +107,9 @@ def _write(starter: _Starter, record: bytes) -> None:
         directory = os.open(place, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         stack.callback(os.close, directory)
         # Only once, so that the file can't come back while the starter empties the sandbox.
-        flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_CREAT if starter.may_create else 0)
+        flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_CREAT if starter.counts is None else 0)
         file = os.open(_FILE, flags, 0o644, dir_fd=directory)
         stack.callback(os.close, file)
-        starter.may_create = False
         found = os.fstat(file)
         if stat.S_ISREG(found.st_mode) and found.st_nlink == 1:
             start = max(found.st_size - len(record), 0)

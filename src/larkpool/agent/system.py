@@ -54,7 +54,8 @@ def has_link(name: str) -> bool:
 
 def byte_counts(pid: int) -> dict[str, tuple[int, int]]:
     """Bytes received and sent by each device in a process's network namespace."""
-    rows = (line.replace(":", " ").split() for line in Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:])
+    with open(f"/proc/{pid}/net/dev", "rb", buffering=0) as file:
+        rows = (line.replace(":", " ").split() for line in os.fsdecode(file.readall()).splitlines()[2:])
     return {row[0]: (int(row[1]), int(row[9])) for row in rows}
 
 
