@@ -3,7 +3,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: plan
 short_description: A host's share of the site's plan
-author: Larkpool contributors
+author: The Larkpool maintainers
 description:
   - Returns what the site model planned for a host. The site is planned once per run, from the inventory alone.
   - Fails with every error of the inventory, if it has any.

@@ -1,7 +1,7 @@
 DOCUMENTATION = r"""
 module: check_site
 short_description: Plan the whole site, and fail on any error in the inventory
-author: Larkpool contributors
+author: The Larkpool maintainers
 description:
   - Runs on the control node, and looks at every host of the inventory, whatever C(--limit) says.
   - Later tasks read the result with the lookup P(larkpool.htcondor.plan#lookup).

@@ -4,7 +4,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: condor_config
 short_description: Change HTCondor's configuration without costing a job
-author: Larkpool contributors
+author: The Larkpool maintainers
 description:
   - Stages files for C(/etc/condor/config.d), has the host's HTCondor read them together with its other files, swaps
     them in, and then does what the change needs, which is nothing, a reconfig or a restart.

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: condor_info
 short_description: Query an HTCondor pool
 version_added: 0.1.0
-author: The Larkpool maintainers (!UNKNOWN)
+author: The Larkpool maintainers
 description:
   - Returns slots, jobs, daemons, users, bans, priorities or knobs, through the host's own HTCondor tools.
 attributes:

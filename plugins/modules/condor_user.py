@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: condor_user
 short_description: Set a user's priority, or ban them
 version_added: 0.1.0
-author: The Larkpool maintainers (!UNKNOWN)
+author: The Larkpool maintainers
 description:
   - Sets a user's priority factor on a central manager, or bans and unbans them on an access point. It needs root.
   - Both last across restarts and later runs of the site's playbook.

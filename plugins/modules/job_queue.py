@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: job_queue
 short_description: Change a running job's rate
 version_added: 0.1.0
-author: The Larkpool maintainers (!UNKNOWN)
+author: The Larkpool maintainers
 description:
   - Creates, changes or removes the cap on a job's Open vSwitch queues, in both directions, without breaking a
     connection. The change lasts until the job leaves the node, and survives a restart of the agent or of OVS.

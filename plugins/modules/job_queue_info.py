@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: job_queue_info
 short_description: Show who uses a node's link
 version_added: 0.1.0
-author: The Larkpool maintainers (!UNKNOWN)
+author: The Larkpool maintainers
 description:
   - Lists the jobs on an execute point with their addresses, limits and traffic, the busiest first.
 attributes:

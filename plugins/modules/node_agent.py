@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: node_agent
 short_description: Configure and run the agent that gives each job a network
 version_added: 0.1.0
-author: The Larkpool maintainers (!UNKNOWN)
+author: The Larkpool maintainers
 description:
   - Writes the node agent's settings and unit, runs it, and has it mend its bridge and queues.
   - The role C(job_network) calls this with the host's plan. Set that role's variables in place of calling it.

@@ -4,7 +4,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: os_packages
 short_description: Install missing packages with apt or dnf, without facts
-author: Larkpool contributors
+author: The Larkpool maintainers
 description:
   - Installs those of the packages that the host lacks, in one round trip. It asks for no upgrade of the others.
 attributes:

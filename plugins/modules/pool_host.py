@@ -4,7 +4,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: pool_host
 short_description: Give a host HTCondor's package, its keys and its token
-author: Larkpool contributors
+author: The Larkpool maintainers
 description:
   - The first step of the role C(pool). Its action plugin fills in every option from the site's plan.
   - On a bare host the configuration is written before the package, whose scripts can't start or restart the daemons.

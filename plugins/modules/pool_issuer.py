@@ -4,7 +4,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: pool_issuer
 short_description: Have a central manager sign a host's token, or hand its key to another central manager
-author: Larkpool contributors
+author: The Larkpool maintainers
 description:
   - A step of the role C(pool). It changes nothing, and returns a secret, so its task needs C(no_log).
 attributes:

@@ -113,6 +113,9 @@ def test_turning_off_spares_a_job_and_then_leaves_nothing(lab, ep1, start, conve
     assert not ep1.host.out("for table in bridge qos queue; do ovs-vsctl list $table; done")
     assert not converge(job_network_enabled=False).changed
 
+    assert ("ep1", "Run the agent") in lab.converge(args=["--limit=ep1", "--check", "--diff"]).changed
+    assert not ep1.host.ok("ls /opt/larkpool || ls /etc/larkpool/job-network.json")
+
     converge(job_network_bandwidth=None)
     wait_until(lambda: ep1.advertised("Bandwidth") == "9000", "90% of a veth's 10 Gbit/s")
     assert "10.255.24" in ep1.run("/usr/bin/hostname -I", request_bandwidth=10)

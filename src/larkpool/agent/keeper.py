@@ -136,8 +136,6 @@ class Keeper:
         """Make up to ``wanted`` ports and tear the spent ones down, with one change to OVS."""
         node = self._node
         fresh = [self._port(self._free.popleft()) for _ in range(min(wanted, len(self._free)))]
-        with node.changed:
-            spent, node.stale = list(node.spent), False
         try:
             if fresh:
                 self._addressing.assign(fresh)
@@ -146,7 +144,9 @@ class Keeper:
                     self._no_lease_until = time.monotonic() + _LEASE_PAUSE
                 fresh = [port for port in fresh if port.addresses]
                 namespaces.create(fresh, node.settings, self._addressing.routes)
-            fabric.update(self._shares(fresh))
+            with node.changed:
+                shares, spent, node.stale = self._shares(fresh), list(node.spent), False
+            fabric.update(shares)
             self._put_leaves(fresh)
         except FAULTS:
             with node.changed:
@@ -210,8 +210,7 @@ class Keeper:
 
     def _repair(self, fabric: Fabric) -> None:
         with self._node.changed:
-            spent = list(self._node.spent)
-        shares = self._shares()
+            shares, spent = self._shares(), list(self._node.spent)
         fabric.repair(shares)
         self._put_leaves(shares)
         self._tear_down(spent)
