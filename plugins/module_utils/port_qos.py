@@ -56,12 +56,17 @@ def _rate(value: object, label: str) -> int | None:
     return rate
 
 
+def wraps(rate: int, version: str) -> bool:
+    """Whether this version of Open vSwitch would program another rate."""
+    return rate > _MAX_RATE_BEFORE_3_2 and [int(part) for part in version.split(".")[:2]] < [3, 2]
+
+
 def wanted_qos(max_rate: object, queues: Sequence[Mapping[str, Any]], link_speed: int | None, version: str) -> Qos:
     """Refuses what Open vSwitch would silently turn into something else."""
     total = _rate(max_rate, "max_rate") or link_speed
     if not total:
         raise ValueError("the port's link reports no speed: set max_rate")
-    if total > _MAX_RATE_BEFORE_3_2 and [int(part) for part in version.split(".")[:2]] < [3, 2]:
+    if wraps(total, version):
         raise ValueError(f"Open vSwitch {version} can't shape above 34 Gbit/s: set a lower max_rate, or upgrade to 3.2")
     configs: dict[int, Config] = {}
     for queue in queues:

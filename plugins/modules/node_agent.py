@@ -69,6 +69,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client imp
     AgentError,
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network import HostNetworkError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.port_qos import wraps
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT
 
 # Of a detected link, jobs can reserve 90%. Jobs with no request keep another 5%, and the host the last 5%.
@@ -93,12 +94,20 @@ def resolve(module: AnsibleModule) -> dict[str, Any]:
                 "this kernel has no openvswitch module: install it or, in a container, "
                 "set job_network_datapath to userspace"
             )
+    floor = plan["floor"] or max(bandwidth * _FLOOR_PERCENT // _ADVERTISED_PERCENT, MBIT)
+    if vsctl := module.get_bin_path("ovs-vsctl"):
+        version = module.run_command([vsctl, "--version"], check_rc=True)[1].splitlines()[0].split()[-1]
+        if wraps(bandwidth + floor, version):
+            raise HostNetworkError(
+                f"Open vSwitch {version} can't shape above 34 Gbit/s: upgrade it to 3.2, "
+                "or set job_network_bandwidth to 32Gbit or less"
+            )
     return {
         "version": VERSION,
         "enabled": True,
         "layout": {**plan["layout"], "mtu": host_network.mtu(uplink), "bridge": bridge},
         "bandwidth": bandwidth,
-        "floor": plan["floor"] or max(bandwidth * _FLOOR_PERCENT // _ADVERTISED_PERCENT, MBIT),
+        "floor": floor,
         "ready": plan["ready"] or min(max(os.cpu_count() or 0, 16), 64),
         "loopback_ports": plan["loopback_ports"],
         "condor_port": plan["condor_port"],

@@ -50,6 +50,18 @@ def test_a_subnet_that_the_host_has_a_route_to_is_refused(ep1, converge):
     assert ep1.host.out("cat /etc/larkpool/job-network.json") == settings
 
 
+def test_400_gbit_reaches_the_slot_and_the_kernel_whole(lab, ep1, start, converge):
+    wait_until(lambda: not ep1.ask("status")["jobs"], "an idle node")
+    converge(job_network_bandwidth="400Gbit", job_network_max_request="400Gbit")
+    wait_until(lambda: ep1.advertised("Bandwidth") == "400000", "the slot")
+    job = start(ep1, request_bandwidth=800)
+    lab.module("ep1", "larkpool.htcondor.job_queue", {"job": job.id, "rate": "400Gbit"})
+    name = f"1:{ep1.queue_of(job)['queue'] + 1:x}"
+    assert "rate 800Mbit ceil 400Gbit" in ep1.host.out(f"tc class show dev lark-out classid {name}")
+    assert "rate 404Gbit" in ep1.host.out(f"tc qdisc show dev lark-out parent {name}")
+    assert ep1.goodput(job) > 20
+
+
 def test_routed_mode_starts_once_the_node_is_idle(lab, ep1, start, converge, undisturbed):
     for subnet, gateway in zip(ROUTED, (ep1.host.address, ep1.host.address6), strict=True):
         for name in ("wan", "ap1", "cm1"):

@@ -71,6 +71,7 @@ def test_jobs_behind_nat_are_shaped_on_the_kernel_datapath(lab, vm):
     _, addresses = run_shaped_job(lab)
     assert addresses[0].startswith("10.255.")
     assert "system@ovs-system" in vm.out("ovs-appctl dpctl/dump-dps")
+    assert "fq_codel" in vm.out("tc qdisc show dev lark-in")
 
 
 def test_the_address_stays_put_under_a_job_behind_nat(lab, vm):
