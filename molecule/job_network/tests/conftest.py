@@ -59,6 +59,11 @@ class Node:
     def wait_healthy(self):
         wait_until(lambda: self.advertised("LarkpoolNetworkReady") == "true", f"{self.name} to take jobs")
 
+    def restart_agent(self):
+        self.host.run("systemctl restart larkpool-agent")
+        asking = ["/opt/larkpool/current/bin/python", "-c", ASK, "status", "{}"]
+        wait_until(lambda: '"problem": ""' in self.host.out(asking, check=False), "the agent to be ready")
+
     def holdings(self):
         """How many of each thing the node has for jobs."""
         counts = {

@@ -88,8 +88,8 @@ def test_the_agent_mends_damage_by_itself(ep1, start, damage):
 def test_a_run_notices_what_the_agent_has_not_mended_yet(lab, ep1, start):
     job = start(ep1, request_bandwidth=10)
     assert not lab.converge(args=["--limit=ep1"]).changed
-    ep1.host.run("systemctl restart larkpool-agent")
-    ep1.wait_healthy()
+    # A new agent won't look for a minute.
+    ep1.restart_agent()
     ep1.host.run(f"tc qdisc delete dev lark-out parent 1:{ep1.queue_of(job)['queue'] + 1:x}")
     actions = lab.converge(args=["--limit=ep1"]).result("ep1", "Run the agent")["actions"]
     assert actions == [f"mend: the kernel lacks the queue of {ep1.queue_of(job)['namespace']}"]

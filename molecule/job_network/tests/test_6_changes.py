@@ -101,12 +101,12 @@ def test_bridged_jobs_are_neighbours_of_their_host(lab, ep1, start, converge, ad
         ep1.inside(neighbour, f"ping -c 1 -w 10 {address}")
     ep1.assert_capped(job, 10)
     if addresses == ["dhcp"]:
-        ep1.host.run("systemctl restart larkpool-agent")
+        ep1.restart_agent()
         for _ in range(2):
             lease = wan.out(f"grep ' {own[0]} ' /run/leases")
             wait_until(lambda: wan.out(f"grep ' {own[0]} ' /run/leases") != lease, "a renewal")  # noqa: B023
         job.remove()
-        wait_until(lambda: not wan.ok(f"grep ' {own[0]} ' /run/leases"), "the lease to be released")
+        wait_until(lambda: lease.split()[1] not in wan.out("cat /run/leases"), "the job's MAC to lose its lease")
 
 
 def test_turning_off_spares_a_job_and_then_leaves_nothing(lab, ep1, start, converge, undisturbed):
