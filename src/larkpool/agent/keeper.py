@@ -143,6 +143,8 @@ class Keeper:
                     self._free += unserved
                     self._no_lease_until = time.monotonic() + _LEASE_PAUSE
                 fresh = [port for port in fresh if port.addresses]
+                for port in (port for port in fresh if port.lease):
+                    port.save()
                 namespaces.create(fresh, node.settings, self._addressing.routes)
             with node.changed:
                 shares, spent, node.stale = self._shares(fresh), list(node.spent), False

@@ -1,7 +1,7 @@
 """A port: one namespace on the bridge, and the job that has it.
 
-A port's index gives its names, its MAC, its OpenFlow port and its queue. The record of a port with a job is kept
-under /run, so that it outlives the agent but not the jobs.
+A port's index gives its names, its MAC, its OpenFlow port and its queue. The record of a port with a job or a
+lease is kept under /run, so that it outlives the agent but not the jobs.
 """
 
 import json
@@ -78,4 +78,4 @@ def recorded() -> Iterator[Port]:
     for path in RECORDS.glob("*.json"):
         values = json.loads(path.read_text())
         del values["version"]
-        yield Port(**{**values, "job": Job(**values["job"])})
+        yield Port(**{**values, "job": values["job"] and Job(**values["job"])})

@@ -78,6 +78,11 @@ class Host:
 
         wait_until(booted, f"{self.name} to boot", timeout=600, interval=2 if self.spec.guest else 0.2)
 
+    def wait_reachable(self) -> None:
+        """A guest counts as booted before its network is up."""
+        login = ["ssh", "-F", f"{self._state}/ssh_config", self.spec.address, "true"]
+        wait_until(lambda: run(login, check=False).returncode == 0, f"SSH on {self.name}", timeout=300, interval=2)
+
     def reboot(self) -> None:
         """Reboot a guest, and wait until it is back."""
         if not self.spec.guest:

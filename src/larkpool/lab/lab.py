@@ -118,6 +118,8 @@ class Lab:
             self._start(spec, specs, keys)
         for spec in specs:
             Host(spec, self.state).wait_booted()
+            if spec.guest:
+                Host(spec, self.state).wait_reachable()
             self.progress(f"  {spec.name:<10} up       {spec.address}, {spec.address6} ({spec.image})")
 
     def _start(self, spec: HostSpec, specs: Sequence[HostSpec], keys: Path) -> None:
