@@ -40,6 +40,8 @@ def assert_nothing_remains(lab):
 
 def start(lab, *argv):
     env = os.environ | {"LARKPOOL_LAB": lab.name}
+    # A shell can't catch a signal that it was started with ignored, as a background job is with SIGINT.
+    argv = ("env", "--default-signal", *argv)
     return subprocess.Popen(argv, cwd=CHECKOUT, env=env, stdout=subprocess.PIPE, text=True, start_new_session=True)
 
 
@@ -49,7 +51,7 @@ def start(lab, *argv):
         (["larkpool", "lab", "up"], " up ", signal.SIGINT),
         (["larkpool", "lab", "up"], " changed ", signal.SIGINT),
         (["bin/demo", "--keep"], " changed ", signal.SIGTERM),
-        (["bin/test", "lab"], "PLAY RECAP", signal.SIGINT),
+        (["bin/test", "default"], "PLAY RECAP", signal.SIGINT),
     ],
     ids=["creating", "converging", "demo", "test"],
 )
