@@ -1,6 +1,6 @@
 """Job networking: accuracy, guarantees, delay, attach time, job rate and the agent's cost.
 
-.venv/bin/python benchmarks/network.py [goodput] [guarantee] [delay] [attach] [jobs]
+.venv/bin/python benchmarks/network.py [goodput] [guarantee] [delay] [attach] [agent] [jobs]
 """
 
 import json
@@ -107,19 +107,25 @@ def delay(lab):
     ep2.run("python3 -c \"import cni; cni.delete('delay')\"")
 
 
+def probe(lab, *options):
+    for name in ("cni.py", "attach_probe.py"):
+        lab["ep1"].write(f"/root/{name}", (HERE / name).read_text())
+    return json.loads(lab["ep1"].out(["/opt/larkpool/current/bin/python", "attach_probe.py", *options], timeout=1200))
+
+
 def attach(lab):
     print("Attach, median ms; 'sustained' is the mean of 300 whole cycles from process start, with refill and teardown")
-    ep1 = lab["ep1"]
     lab.converge(variables={"job_network_ready_namespaces": 64})
-    for name in ("cni.py", "attach_probe.py"):
-        ep1.write(f"/root/{name}", (HERE / name).read_text())
-    figures = json.loads(ep1.out("/opt/larkpool/current/bin/python attach_probe.py --idle", timeout=1200))
-    idle = figures["larkpool"].pop("idle")
+    figures = probe(lab)
     for case, ours in figures["larkpool"].items():
         theirs = figures["cni"][case]
         print(f"  {case:<15} Larkpool {ours:6.1f}  CNI {theirs:6.1f}  ratio {ours / theirs:.2f}")
-    print(f"Agent with {idle['jobs']} jobs: {idle['rss_mb']:.0f} MB, {idle['cpu_percent']:.2f}% of a core")
     lab.converge()
+
+
+def agent(lab):
+    idle = probe(lab, "--idle")
+    print(f"Agent with {idle['jobs']} jobs: {idle['rss_mb']:.0f} MB, {idle['cpu_percent']:.2f}% of a core")
 
 
 def jobs(lab):
@@ -147,7 +153,7 @@ def jobs(lab):
 
 
 def main():
-    parts = {part.__name__: part for part in (goodput, guarantee, delay, attach, jobs)}
+    parts = {part.__name__: part for part in (goodput, guarantee, delay, attach, agent, jobs)}
     chosen = [parts[name] for name in sys.argv[1:] or parts]
     sys.stdout.reconfigure(line_buffering=True)
     lab = Lab("bench-network")

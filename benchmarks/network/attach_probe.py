@@ -56,6 +56,18 @@ class Larkpool:
             subprocess.run([sys.executable, "-IS", "-c", SHIM], env=environment, pass_fds=[given.fileno()], check=True)
 
 
+class WithJob(Larkpool):
+    """A starter whose job is running, and not one that is transferring files."""
+
+    def attach(self, name):
+        super().attach(name)
+        self.job = subprocess.Popen(["sleep", "600"])
+
+    def detach(self, name):
+        self.job.kill()
+        self.job.wait()
+
+
 class Cni:
     def prepare(self, name):
         cni.namespace("add", name)
@@ -122,14 +134,14 @@ def cpu_seconds(pid):
 
 
 def idle_cost(pid):
-    time.sleep(5)
+    time.sleep(30)
     before = cpu_seconds(pid)
     time.sleep(60)
     rss = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return {"jobs": ask("status")["jobs"], "rss_mb": rss / 1e6, "cpu_percent": (cpu_seconds(pid) - before) / 0.6}
 
 
-def measure(method, agent):
+def measure(method):
     figures = {"alone": median(method, 1, 21), "32 at once": median(method, 32, 5)}
     began = time.monotonic()
     for index in range(300):
@@ -138,9 +150,6 @@ def measure(method, agent):
     with attached(method, 200):
         time.sleep(3)
         figures["with 200 ports"] = median(method, 1, 21)
-        if agent and "--idle" in sys.argv:
-            with attached(method, 50):
-                figures["idle"] = idle_cost(agent.pid)
     return figures
 
 
@@ -153,7 +162,11 @@ def main():
             with contextlib.suppress(AgentDownError):
                 if not ask("status")["problem"]:
                     break
-        figures = {"larkpool": measure(Larkpool(), agent)}
+        if "--idle" in sys.argv:
+            with attached(WithJob(), 250):
+                print(json.dumps(idle_cost(agent.pid)))
+            return
+        figures = {"larkpool": measure(Larkpool())}
         time.sleep(10)
     finally:
         agent.terminate()
@@ -162,7 +175,7 @@ def main():
     # With OVS stopped, so that it doesn't spend CNI's processor time on watching CNI's devices.
     subprocess.run(["systemctl", "stop", "openvswitch-switch"], check=True)
     try:
-        figures["cni"] = measure(Cni(), None)
+        figures["cni"] = measure(Cni())
     finally:
         subprocess.run(["systemctl", "start", "openvswitch-switch"], check=True)
     print(json.dumps(figures))
