@@ -8,7 +8,7 @@ all:
       NEGOTIATOR_INTERVAL: 2
       NEGOTIATOR_MIN_INTERVAL: 1
       NEGOTIATOR_CYCLE_DELAY: 1
-      Q_QUERY_TIMEOUT: 90
+      TOOL_TIMEOUT_MULTIPLIER: 5
   hosts:
     wan:
       ansible_host: 10.77.0.90

@@ -9,8 +9,8 @@ all:
       NEGOTIATOR_CYCLE_DELAY: 1
       NEGOTIATOR_MIN_INTERVAL: 1
       SCHEDD_MIN_INTERVAL: 1
-      # A schedd and a negotiator that call each other at the same instant both stall for 20 s.
-      Q_QUERY_TIMEOUT: 90
+      # Two daemons that call each other at the same instant both stall for 20 s, as long as a tool waits.
+      TOOL_TIMEOUT_MULTIPLIER: 5
   hosts:
     spare: {ansible_host: 10.77.0.14, lab_image: bare}
 central_managers:

@@ -15,7 +15,7 @@ all:
       NEGOTIATOR_MIN_INTERVAL: 1
       NEGOTIATOR_CYCLE_DELAY: 1
       SCHEDD_MIN_INTERVAL: 1
-      Q_QUERY_TIMEOUT: 90
+      TOOL_TIMEOUT_MULTIPLIER: 5
       # Each starter would run every URL plugin, which takes the emulated guest a minute.
       ENABLE_URL_TRANSFERS: false
   hosts:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from larkpool.lab.host import Host
 
 RUNNING, HELD = 2, 5
+# Two daemons that call each other at the same instant both stall for 20 s, which is as long as a tool waits.
+_PATIENT = "_CONDOR_TIMEOUT_MULTIPLIER=5"
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,11 @@ class Job:
         defaults = {"executable": "job", "output": "out", "error": "err", "log": "log"}
         defaults |= {"should_transfer_files": "yes", "request_memory": "64", "request_disk": "1024"}
         description = "".join(f"{key} = {value}\n" for key, value in {**defaults, **commands}.items()) + "queue\n"
-        submitted = host.out(f"cd {directory} && condor_submit -terse -", input=description, user=user)
+        submitted = host.out(f"cd {directory} && {_PATIENT} condor_submit -terse -", input=description, user=user)
         return cls(host, user, submitted.split()[0], directory)
 
     def _query(self, *command: str) -> dict[str, Any]:
-        # The schedd and the negotiator can wait on each other for as long as condor_q's own timeout of 20 s.
-        argv = ["env", "_CONDOR_Q_QUERY_TIMEOUT=90", *command, "-json", self.id]
+        argv = ["env", _PATIENT, *command, "-json", self.id]
         ads = json.loads(self.host.out(argv, user=self.user) or "[]")
         return ads[0] if ads else {}
 
