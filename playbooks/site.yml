@@ -1,6 +1,7 @@
 ---
 - name: Converge the site
-  hosts: central_managers:access_points:execute_points
+  # As a pattern, so that a site without some of these groups gets no warning.
+  hosts: ~^(central_managers|access_points|execute_points|sdn_controllers|sdn_switches|transfer_servers)$
   gather_facts: false
   become: true
   tasks:
@@ -8,6 +9,10 @@
       larkpool.htcondor.check_site:
       run_once: true
       tags: [always]
+
+    - name: Set up the WAN's services
+      ansible.builtin.include_tasks: tasks/wan.yml
+      when: group_names | intersect(['sdn_controllers', 'sdn_switches', 'transfer_servers']) != []
 
     # Before HTCondor's configuration names the shim.
     - name: Set up job networking
@@ -21,11 +26,12 @@
         name: larkpool.htcondor.pool
         rolespec_validate: false
 
-    - name: Remove job networking
+    - name: Remove the features that are off
       ansible.builtin.include_role:
-        name: larkpool.htcondor.job_network
+        name: larkpool.htcondor.{{ __feature }}
         tasks_from: remove
         rolespec_validate: false
-      when:
-        - "'job_network' in __pool_host.features"
-        - not lookup('larkpool.htcondor.plan').job_network.enabled | default(false)
+      loop: "{{ ['job_network', 'sdn_controller', 'sdn_switch', 'transfer_server'] | intersect(__pool_host.features) }}"
+      loop_control:
+        loop_var: __feature
+      when: not lookup('larkpool.htcondor.plan')[__feature].enabled | default(false)

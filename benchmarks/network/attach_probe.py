@@ -13,12 +13,12 @@ import traceback
 from pathlib import Path
 
 import cni
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import AgentDownError, ask
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, DaemonDownError
 
 from larkpool.agent import shim
 
 # The agent as it is, but for the query to the startd: both sides are timed with the job's identity known.
-AGENT = "from larkpool.agent import __main__, startd; startd.running = lambda *_: {}; __main__.main()"
+UNQUERYING_AGENT = "from larkpool.agent import __main__, startd; startd.running = lambda *_: {}; __main__.main()"
 SHIM = f"""
 import sys
 sys.path.insert(0, {str(Path(shim.__file__).parent)!r})
@@ -138,7 +138,7 @@ def idle_cost(pid):
     before = cpu_seconds(pid)
     time.sleep(60)
     rss = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return {"jobs": ask("status")["jobs"], "rss_mb": rss / 1e6, "cpu_percent": (cpu_seconds(pid) - before) / 0.6}
+    return {"jobs": AGENT.ask("status")["jobs"], "rss_mb": rss / 1e6, "cpu_percent": (cpu_seconds(pid) - before) / 0.6}
 
 
 def measure(method):
@@ -155,12 +155,12 @@ def measure(method):
 
 def main():
     subprocess.run(["systemctl", "stop", "larkpool-agent"], check=True)
-    agent = subprocess.Popen([sys.executable, "-c", AGENT], stderr=subprocess.DEVNULL)
+    agent = subprocess.Popen([sys.executable, "-c", UNQUERYING_AGENT], stderr=subprocess.DEVNULL)
     try:
         for _ in range(300):
             time.sleep(0.1)
-            with contextlib.suppress(AgentDownError):
-                if not ask("status")["problem"]:
+            with contextlib.suppress(DaemonDownError):
+                if not AGENT.ask("status")["problem"]:
                     break
         if "--idle" in sys.argv:
             with attached(WithJob(), 250):

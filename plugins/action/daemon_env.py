@@ -1,4 +1,4 @@
-"""Sends the daemons' source to the hosts that lack it."""
+"""Sends a daemon's source to the hosts that lack it."""
 
 from __future__ import annotations
 
@@ -11,22 +11,21 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, DAEMONS
 
 _COLLECTION = Path(__file__).resolve().parents[2]
-_CONTROLLER_ONLY = {"lab", "commands", "cli.py"}
 _SUFFIXES = {".py", ".sh", ".lock"}
 
 
-def _sources() -> dict[str, bytes]:
-    """The daemons' files, by their path below the directory on `sys.path`."""
+def _sources(daemon: str) -> dict[str, bytes]:
+    """A daemon's files, by their path below the directory on `sys.path`."""
     package, shared = _COLLECTION / "src/larkpool", _COLLECTION / "plugins/module_utils"
-    lock = package / "requirements.lock"
-    if not lock.exists():
-        raise AnsibleActionFail(f"this copy of the collection lacks the daemons' source: there is no {lock}")
+    if not (package / daemon).is_dir():
+        raise AnsibleActionFail(f"this copy of the collection lacks a daemon's source: there is no {package / daemon}")
     paths = {
         f"larkpool/{path.relative_to(package)}": path
         for path in package.rglob("*")
-        if path.suffix in _SUFFIXES and path.relative_to(package).parts[0] not in _CONTROLLER_ONLY
+        if path.suffix in _SUFFIXES and path.relative_to(package).parts[0] in (daemon, "shared", "__init__.py")
     }
     for path in shared.rglob("*.py"):
         paths[f"ansible_collections/larkpool/htcondor/{path.relative_to(_COLLECTION)}"] = path
@@ -44,7 +43,10 @@ def _bundle(sources: dict[str, bytes]) -> str:
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        sources = _sources()
+        daemon = self._task.args.get("daemon", AGENT.name)
+        if daemon not in DAEMONS:
+            raise AnsibleActionFail(f"daemon is {daemon!r}: choose from {', '.join(DAEMONS)}")
+        sources = _sources(daemon)
         digest = hashlib.sha256()
         for name, content in sources.items():
             digest.update(f"{name}\0{len(content)}\0".encode() + content)

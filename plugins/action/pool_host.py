@@ -10,6 +10,8 @@ from ansible.plugins.action import ActionBase
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import host_plan
 
+_PREFIXES = ("pool_", "job_network_", "sdn_controller_", "sdn_switch_", "transfer_server_")
+
 
 class ActionModule(ActionBase):
     def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
@@ -46,7 +48,7 @@ class ActionModule(ActionBase):
     def _refuse_play_variables(self) -> None:
         """The plan can't see them, and to go on would silently ignore them."""
         planned = self._variables["hostvars"].raw_get(self._name)
-        ours = [name for name in self._variables if name.startswith(("pool_", "job_network_"))]
+        ours = [name for name in self._variables if name.startswith(_PREFIXES)]
         if unseen := [name for name in ours if name not in planned or planned[name] != self._variables[name]]:
             raise AnsibleActionFail(
                 f"{', '.join(unseen)}: set for a play or role, but the site is planned from the inventory alone."

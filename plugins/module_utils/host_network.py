@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import json
+import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +14,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MBI
 
 _DEVICES = Path("/sys/class/net")
 _OURS = ("lark-", "larkj", "larkpool0")
+# The private networks of Docker, Podman and libvirt, which look after their own forwarding.
+GUEST_BRIDGE = re.compile(r"(docker|podman|cni-podman|virbr)\d+|docker_gwbridge|br-[0-9a-f]{12}")
 
 
 class HostNetworkError(Exception):
@@ -44,6 +47,18 @@ def uplink(named: str | None, own_addresses: Iterable[str]) -> str:
     if len(holders) != 1:
         raise HostNetworkError("with no default route, the uplink is unclear: set job_network_interface")
     return str(holders[0]["ifname"])
+
+
+def own_addresses(device: str | None = None) -> list[str]:
+    """The lasting addresses by which others reach this host, or one of its interfaces."""
+    links = [link for link in _ip("address", "show", *(["dev", device] if device else [])) if "addr_info" in link]
+    return [
+        address["local"]
+        for link in links
+        if not link["ifname"].startswith(_OURS) and (device or not GUEST_BRIDGE.fullmatch(link["ifname"]))
+        for address in link["addr_info"]
+        if address["scope"] == "global" and not address.get("temporary")
+    ]
 
 
 def mtu(device: str) -> int:

@@ -87,6 +87,8 @@ def _install_dependencies(release: Path, pip: str, wheelhouse: str | None, index
     source = ["--no-index", "--find-links", wheelhouse] if wheelhouse else []
     origin = wheelhouse or "the package index (without one, set a wheelhouse)"
     (release / "deps").mkdir()
+    if not (lock := next(release.glob("src/larkpool/*/requirements.lock"), None)):
+        return
     # Python compiles a module twice when it imports it from a zip file.
     with tempfile.TemporaryDirectory(dir=release) as unpacked:
         zipfile.ZipFile(pip).extractall(unpacked)
@@ -95,7 +97,7 @@ def _install_dependencies(release: Path, pip: str, wheelhouse: str | None, index
             *(f"{release}/bin/python", "-IB", f"{unpacked}/pip", "install", *source),
             *("--require-hashes", "--only-binary=:all:", "--no-deps", "--no-compile", "--no-cache-dir", "--no-input"),
             *("--disable-pip-version-check", "--retries=2", "--target", f"{release}/deps"),
-            *("--requirement", f"{release}/src/larkpool/requirements.lock"),
+            *("--requirement", lock),
             env={"PIP_INDEX_URL": index_url} if index_url else None,
         )
 

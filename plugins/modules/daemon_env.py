@@ -4,9 +4,9 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: daemon_env
-short_description: Install Larkpool's daemons in a private virtual environment
+short_description: Install one of Larkpool's daemons in a private virtual environment
 description:
-  - Copies the daemons' source from the collection, installs their locked and hashed dependencies, compiles both, and
+  - Copies the daemon's source from the collection, installs its locked and hashed dependencies, compiles both, and
     makes the result C(PATH/current) in one step. A failed or interrupted run leaves the current release as it was.
   - A file that was edited on the host is noticed, and the release is built again.
   - Restarts nothing. A running daemon keeps its own release. Each installation removes the older releases that no
@@ -27,14 +27,18 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  daemon:
+    description: Each has an environment of its own.
+    type: str
+    choices: [agent, controller, switch, transfers]
+    default: agent
   path:
-    description: The directory that holds the releases.
+    description: The directory that holds the releases. By default C(/opt/larkpool), or C(/opt/larkpool-DAEMON).
     type: path
-    default: /opt/larkpool
   wheelhouse:
     description:
       - A directory on the host with the dependencies' wheels. With it no index is asked.
-      - Fill it with C(pip download --require-hashes -r src/larkpool/requirements.lock).
+      - Fill it with C(pip download --no-deps -r src/larkpool/DAEMON/requirements.lock).
       - Empty means none.
     type: path
   index_url:
@@ -94,6 +98,7 @@ import base64
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import DAEMONS
 from ansible_collections.larkpool.htcondor.plugins.module_utils.releases import ReleaseError, Releases
 
 
@@ -131,7 +136,8 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-            "path": {"type": "path", "default": "/opt/larkpool"},
+            "daemon": {"type": "str", "choices": list(DAEMONS), "default": "agent"},
+            "path": {"type": "path"},
             "wheelhouse": {"type": "path"},
             "index_url": {"type": "str", "no_log": True},
             "python": {"type": "str"},
@@ -141,6 +147,7 @@ def main() -> None:
         required_if=[("state", "present", ["release"])],
         supports_check_mode=True,
     )
+    module.params["path"] = module.params["path"] or DAEMONS[module.params["daemon"]].home
     if not module.params["path"].startswith("/"):
         module.fail_json(msg=f"path must be absolute, and {module.params['path']!r} is not")
     converge = present if module.params["state"] == "present" else absent

@@ -65,7 +65,7 @@ jobs:
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import AgentError, ask
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, DaemonError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queues import MIN_LIMIT, job_option, matching
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import parse_rate, to_mbit
 
@@ -82,7 +82,7 @@ def wanted_rate(params: dict[str, Any]) -> int:
 
 
 def select(params: dict[str, Any]) -> list[dict[str, Any]]:
-    name, running = job_option(params["job"]), ask("jobs")["jobs"]
+    name, running = job_option(params["job"]), AGENT.ask("jobs")["jobs"]
     jobs = matching(running, name)
     if not jobs and not params["missing_ok"]:
         here = ", ".join(job["job"] for job in running[:20]) or "none"
@@ -114,9 +114,11 @@ def main() -> None:
                 jobs.append(job)
             else:
                 jobs.append(
-                    ask("limit", queue=job["queue"], pid=job["starter_pid"], rate=rate, apply=not module.check_mode)
+                    AGENT.ask(
+                        "limit", queue=job["queue"], pid=job["starter_pid"], rate=rate, apply=not module.check_mode
+                    )
                 )
-    except (AgentError, ValueError) as error:
+    except (DaemonError, ValueError) as error:
         module.fail_json(msg=str(error))
     module.exit_json(changed=before != after, jobs=jobs, diff={"before": before, "after": after})
 

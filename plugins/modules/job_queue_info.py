@@ -72,7 +72,7 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import AgentError, ask
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, DaemonError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queues import job_option, matching
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MBIT
 
@@ -80,10 +80,10 @@ _LONGEST_INTERVAL = 60
 
 
 def measure(interval: float) -> dict[str, Any]:
-    report = first = ask("jobs")
+    report = first = AGENT.ask("jobs")
     if interval and first["jobs"]:
         time.sleep(interval)
-        report = ask("jobs")
+        report = AGENT.ask("jobs")
         earlier = {job["starter_pid"]: job for job in first["jobs"]}
         for job in report["jobs"]:
             for way in ("in", "out"):
@@ -104,7 +104,7 @@ def main() -> None:
     try:
         report = measure(interval)
         jobs = report["jobs"] if wanted is None else matching(report["jobs"], job_option(wanted))
-    except (AgentError, ValueError) as error:
+    except (DaemonError, ValueError) as error:
         module.fail_json(msg=str(error))
     if user:
         jobs = [job for job in jobs if user in (job["user"], job["user"].rpartition("@")[0])]

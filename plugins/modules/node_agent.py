@@ -25,6 +25,9 @@ options:
   plan:
     description: The C(agent) part of the host's plan, as C(larkpool plan --json) shows it.
     type: dict
+  policy:
+    description: The C(network_policy.settings) part of the host's plan.
+    type: dict
   bridge:
     description: In mode C(bridged), the Linux bridge that holds the uplink.
     type: str
@@ -54,21 +57,15 @@ pending:
 
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils import agent_service as service
+from ansible_collections.larkpool.htcondor.plugins.module_utils import daemon_service as service
 from ansible_collections.larkpool.htcondor.plugins.module_utils import host_network
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import (
-    RUN_DIR,
-    SETTINGS_FILE,
-    UNIT,
-    VERSION,
-    AgentError,
-)
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, DaemonError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network import HostNetworkError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import BANDWIDTH_FILE, BANDWIDTH_MACRO
 from ansible_collections.larkpool.htcondor.plugins.module_utils.port_qos import wraps
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT
 
@@ -103,7 +100,6 @@ def resolve(module: AnsibleModule) -> dict[str, Any]:
                 "or set job_network_bandwidth to 32Gbit or less"
             )
     return {
-        "version": VERSION,
         "enabled": True,
         "layout": {**plan["layout"], "mtu": host_network.mtu(uplink), "bridge": bridge},
         "bandwidth": bandwidth,
@@ -111,63 +107,22 @@ def resolve(module: AnsibleModule) -> dict[str, Any]:
         "ready": plan["ready"] or min(max(os.cpu_count() or 0, 16), 64),
         "loopback_ports": plan["loopback_ports"],
         "condor_port": plan["condor_port"],
+        "uplink": bridge or uplink,
+        "policy": module.params["policy"],
     }
-
-
-def write(module: AnsibleModule, files: dict[str, str | None]) -> list[dict[str, str]]:
-    """Write the files, or remove those that are None. Returns the differences."""
-    differences = []
-    for name, wanted in files.items():
-        path = Path(name)
-        found = path.read_text(errors="replace") if path.exists() else None
-        if found == wanted:
-            continue
-        differences.append({"before_header": name, "after_header": name, "before": found or "", "after": wanted or ""})
-        if module.check_mode:
-            continue
-        if wanted is None:
-            path.unlink()
-            continue
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.new")
-        draft.write_text(wanted)
-        draft.replace(path)
-    return differences
-
-
-def as_json(settings: dict[str, Any]) -> str:
-    return json.dumps(settings, indent=2) + "\n"
-
-
-def run_agent(module: AnsibleModule, files_changed: bool) -> tuple[list[str], dict[str, Any] | None]:
-    """Returns what had to be done, and the agent's status afterwards."""
-    found, idle = service.status(), service.idle_units()
-    restart = files_changed or not service.is_current(found)
-    actions = [f"start {unit}" for unit in idle] + ([f"restart {UNIT}"] if restart and UNIT not in idle else [])
-    if actions and not module.check_mode:
-        service.systemctl("daemon-reload")
-        service.systemctl("enable", UNIT)
-        if restart:
-            service.systemctl("restart", UNIT)
-        if idle:
-            service.systemctl("start", *idle)
-    if not actions and (surveyed := service.status(survey=True, mend=not module.check_mode)):
-        actions = [f"mend: {fault}" for fault in surveyed["drift"]]
-    return actions, found if module.check_mode else service.wait_until_settled()
 
 
 def present(module: AnsibleModule) -> dict[str, Any]:
     if module.check_mode and not module.get_bin_path("ip"):
-        return {"diff": [], "actions": [f"start {UNIT}, once its packages are installed"], "pending": False}
+        return {"diff": [], "actions": [f"start {AGENT.unit}, once its packages are installed"], "pending": False}
     settings = resolve(module)
-    files: dict[str, str | None] = {
-        service.MARKER_FILE: "on\n",
-        SETTINGS_FILE: as_json(settings),
-        service.BANDWIDTH_FILE: f"{service.BANDWIDTH_MACRO} = {settings['bandwidth'] // MBIT}\n",
-        service.UNIT_FILE: service.UNIT_TEXT,
-    }
-    diff = write(module, files)
-    actions, found = run_agent(module, bool(diff))
+    # Jobs' namespaces are mounts that the starters must see, so no setting may give the agent a mount namespace.
+    files = service.files_of(AGENT, settings, service.OVS_UNITS, unit="Before=condor.service\n")
+    files[BANDWIDTH_FILE] = f"{BANDWIDTH_MACRO} = {settings['bandwidth'] // MBIT}\n"
+    diff = service.write(files, module.check_mode)
+    actions, found = service.run(AGENT, bool(diff), module.check_mode, service.OVS_UNITS)
+    for warning in found["warnings"] if found else ():
+        module.warn(warning)
     pending = bool(found and found["pending"])
     return {"diff": diff, "actions": actions, "pending": pending, "bandwidth": settings["bandwidth"] // MBIT}
 
@@ -175,19 +130,13 @@ def present(module: AnsibleModule) -> dict[str, Any]:
 def absent(module: AnsibleModule) -> dict[str, Any]:
     """The agent takes its own network apart after the last job. Its files go only then."""
     actions: list[str] = []
-    if os.path.exists(SETTINGS_FILE) and os.path.exists(service.UNIT_FILE):
-        settings = {**json.loads(Path(SETTINGS_FILE).read_text()), "enabled": False}
-        diff = write(module, {SETTINGS_FILE: as_json(settings)})
-        actions, found = run_agent(module, bool(diff))
+    if os.path.exists(AGENT.settings_file) and os.path.exists(AGENT.unit_file):
+        settings = {**json.loads(Path(AGENT.settings_file).read_text()), "enabled": False}
+        diff = service.write({AGENT.settings_file: service.settings_text(settings)}, module.check_mode)
+        actions, found = service.run(AGENT, bool(diff), module.check_mode, service.OVS_UNITS)
         if found and found["jobs"]:
             return {"diff": diff, "actions": actions, "pending": True}
-    if os.path.exists(service.UNIT_FILE) and not module.check_mode:
-        service.systemctl("disable", "--now", UNIT)
-        shutil.rmtree(RUN_DIR, ignore_errors=True)
-    diff = write(module, dict.fromkeys((service.UNIT_FILE, service.BANDWIDTH_FILE, SETTINGS_FILE)))
-    if diff and not module.check_mode:
-        service.systemctl("daemon-reload")
-    return {"diff": diff, "actions": actions, "pending": False}
+    return {"diff": service.remove(AGENT, module.check_mode, [BANDWIDTH_FILE]), "actions": actions, "pending": False}
 
 
 def main() -> None:
@@ -195,15 +144,16 @@ def main() -> None:
         argument_spec={
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "plan": {"type": "dict"},
+            "policy": {"type": "dict"},
             "bridge": {"type": "str"},
         },
-        required_if=[("state", "present", ["plan"])],
+        required_if=[("state", "present", ["plan", "policy"])],
         supports_check_mode=True,
     )
     os.umask(0o022)
     try:
         result = present(module) if module.params["state"] == "present" else absent(module)
-    except (AgentError, HostNetworkError, OSError) as error:
+    except (DaemonError, HostNetworkError, OSError) as error:
         module.fail_json(msg=str(error))
     if result["pending"]:
         module.warn("A change to job networking waits for this node's running jobs to end.")

@@ -67,7 +67,6 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_service import bandwidth_files
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
     SITE_FILES,
     FileSet,
@@ -80,6 +79,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import Service
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import address_file
+from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import bandwidth_files
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import PackageError, package_manager
 
 FEATURES = Path("/etc/larkpool/features")

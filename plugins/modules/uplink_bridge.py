@@ -85,8 +85,9 @@ import time
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils import agent_service, uplink_managers
+from ansible_collections.larkpool.htcondor.plugins.module_utils import uplink_managers
 from ansible_collections.larkpool.htcondor.plugins.module_utils import uplink_move as move
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.uplink_config import Bridge
 from ansible_collections.larkpool.htcondor.plugins.module_utils.uplink_managers import Plan
 from ansible_collections.larkpool.htcondor.plugins.module_utils.uplink_move import Step, UplinkError
@@ -138,7 +139,7 @@ def check_firewall(source: str, target: str, manager: str) -> None:
 def check_no_jobs_behind_nat() -> None:
     """The kernel forgets masqueraded connections when their address leaves its device."""
     if "masquerade" in move.run("-", "nft", "list", "table", "inet", "larkpool_forwarding"):
-        status = agent_service.status()
+        status = AGENT.status()
         if status and status["jobs"]:
             raise UplinkError("moving the address would cut the connections of jobs behind NAT: drain this node first")
 

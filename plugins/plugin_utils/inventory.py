@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import EncryptedString
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import POOL_GROUPS, Host, Problem, Site
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import SITE_GROUPS, Host, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.options import (
     all_options,
     coerce,
@@ -32,7 +32,7 @@ def read_site(
 ) -> tuple[Site, list[Problem]]:
     """``variables_of`` gives a host's variables untemplated, and ``render`` templates one value among them."""
     problems = _misspelt_groups(groups)
-    memberships: dict[str, set[str]] = {str(name): set() for group in POOL_GROUPS for name in groups.get(group, ())}
+    memberships: dict[str, set[str]] = {str(name): set() for group in SITE_GROUPS for name in groups.get(group, ())}
     if len(memberships) > MAX_HOSTS:
         message = f"{len(memberships):,} hosts are more than the limit of {MAX_HOSTS:,}"
         return Site([]), [Problem("groups", message, "Check the host ranges, or split the site into pools.")]
@@ -47,9 +47,9 @@ def read_site(
 
 def _misspelt_groups(groups: Mapping[str, Sequence[str]]) -> list[Problem]:
     problems = []
-    members = {group: set(groups.get(group, ())) for group in POOL_GROUPS}
+    members = {group: set(groups.get(group, ())) for group in SITE_GROUPS}
     for group, names in groups.items():
-        meant = nearest(group, POOL_GROUPS, 0.85)
+        meant = nearest(group, SITE_GROUPS, 0.85)
         # `execute_points_retired` is a group of the site's own, and so is any whose hosts have the role anyway.
         if meant and not (meant in group and len(group) > len(meant) + 1) and not members[meant].issuperset(names):
             problems.append(Problem(f"group {group}", "no such group", f"Did you mean {meant}?", tuple(names)))

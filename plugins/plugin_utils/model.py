@@ -3,6 +3,7 @@
 A topic is a module in ``topics/``, found by its being there::
 
     FILE = "50-larkpool-example.conf"                # where its knobs go in config.d
+    GROUPS = (TRANSFER_SERVERS,)                     # optional: whose hosts it plans, if not the pool's
 
     def plan(host: Host, site: Site) -> Part | None  # for each host; None when it has nothing to say
     def check(site: Site) -> Iterable[Problem]       # optional: once, across hosts
@@ -22,6 +23,10 @@ CENTRAL_MANAGERS = "central_managers"
 ACCESS_POINTS = "access_points"
 EXECUTE_POINTS = "execute_points"
 POOL_GROUPS = (CENTRAL_MANAGERS, ACCESS_POINTS, EXECUTE_POINTS)
+SDN_CONTROLLERS = "sdn_controllers"
+SDN_SWITCHES = "sdn_switches"
+TRANSFER_SERVERS = "transfer_servers"
+SITE_GROUPS = (*POOL_GROUPS, SDN_CONTROLLERS, SDN_SWITCHES, TRANSFER_SERVERS)
 
 
 @dataclass(frozen=True)
@@ -94,14 +99,22 @@ class Host:
 
 
 class Site:
-    """Every host of the pool, whatever ``--limit`` says."""
+    """Every host of the site, whatever ``--limit`` says."""
 
     def __init__(self, hosts: Iterable[Host]) -> None:
-        self.hosts = {host.name: host for host in hosts}
+        self.everyone = {host.name: host for host in hosts}
+        self.hosts = {name: host for name, host in self.everyone.items() if not host.groups.isdisjoint(POOL_GROUPS)}
+        """Those of the pool."""
+        self.sdn_controllers = self._enabled(SDN_CONTROLLERS, "sdn_controller_enabled")
+        self.sdn_switches = self._enabled(SDN_SWITCHES, "sdn_switch_enabled")
+        self.transfer_servers = self._enabled(TRANSFER_SERVERS, "transfer_server_enabled")
         self.central_managers = [host for host in self.hosts.values() if host.is_central_manager]
         self.access_points = [host for host in self.hosts.values() if host.is_access_point]
         self.execute_points = [host for host in self.hosts.values() if host.is_execute_point]
         self._results: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+
+    def _enabled(self, group: str, option: str) -> list[Host]:
+        return [host for host in self.everyone.values() if group in host.groups and host[option]]
 
     def once(self, function: Callable[..., T], *args: Any) -> T:
         """``function(*args)``, computed once for the same objects. Don't change the result.

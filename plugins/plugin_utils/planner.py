@@ -13,7 +13,14 @@ from typing import Any
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import with_header
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import render
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.inventory import read_site
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site, fold
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import (
+    POOL_GROUPS,
+    Host,
+    Part,
+    Problem,
+    Site,
+    fold,
+)
 
 # HTCondor reads config.d in text order, and a site's own 99-local must not drop a guard either.
 GUARDS_FILE = "zz-larkpool-guards.conf"
@@ -50,12 +57,16 @@ def plan_site(site: Site, known_problems: Iterable[Problem] = ()) -> Plan:
     for topic in topics().values():
         if hasattr(topic, "check"):
             problems += topic.check(site)
-    hosts = {name: _plan_host(host, site, problems) for name, host in site.hosts.items()}
+    hosts = {name: _plan_host(host, site, problems) for name, host in site.everyone.items()}
     return Plan(hosts, fold(problems))
 
 
 def _plan_host(host: Host, site: Site, problems: list[Problem]) -> dict[str, Any]:
-    parts: dict[str, Part] = {name: part for name, topic in topics().items() if (part := topic.plan(host, site))}
+    parts: dict[str, Part] = {
+        name: part
+        for name, topic in topics().items()
+        if not host.groups.isdisjoint(getattr(topic, "GROUPS", POOL_GROUPS)) and (part := topic.plan(host, site))
+    }
     found = [problem for part in parts.values() for problem in part.problems] + _clashes(parts, site)
     problems += [replace(problem, hosts=problem.hosts or (host.name,)) for problem in found]
     files = {

@@ -15,7 +15,7 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.template import Templar
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import POOL_GROUPS
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import SITE_GROUPS
 
 MAX_PROBLEMS_SHOWN = 200
 
@@ -59,7 +59,7 @@ def host_plan(name: str, variables: Mapping[str, Any], loader: Any) -> dict[str,
     try:
         return json.loads(_path(name).read_text())
     except FileNotFoundError:
-        raise AnsibleError(f"{name} has no plan: put it in one of the groups {', '.join(POOL_GROUPS)}.") from None
+        raise AnsibleError(f"{name} has no plan: put it in one of the groups {', '.join(SITE_GROUPS)}.") from None
 
 
 def _directory() -> Path:

@@ -12,7 +12,7 @@ from larkpool.agent import shaping, startd
 from larkpool.agent.ports import MAX_PORTS, Job, mac_of
 from larkpool.agent.settings import Layout, Settings
 from larkpool.agent.shares import share_of
-from larkpool.agent.system import NetworkError
+from larkpool.shared.system import NetworkError
 
 SLOT = [b'Name = "slot1_2@ep1"', b'MyAddress = "<10.0.0.1:9618>"', b'RemoteUser = "ann@site"', b"Bandwidth = 40"]
 seeded = settings(derandomize=True, deadline=None)

@@ -10,8 +10,8 @@ from larkpool.lab import wait_until
 
 ASK = (
     "import json, sys\n"
-    "from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import ask\n"
-    "print(json.dumps(ask(sys.argv[1], **json.loads(sys.argv[2]))))"
+    "from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT\n"
+    "print(json.dumps(AGENT.ask(sys.argv[1], **json.loads(sys.argv[2]))))"
 )
 PAYLOAD_SHARE = 0.956
 

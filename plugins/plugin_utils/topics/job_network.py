@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_service import BANDWIDTH_MACRO, ENVIRONMENT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import BANDWIDTH_MACRO
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT, parse_rate
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils import bandwidth_requests, job_addresses
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils import bandwidth_requests, job_addresses, job_space, wan
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.job_space import is_shaped, node_number
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 
 FILE = "50-larkpool-job-network.conf"
 
-_SCRIPTS = f"{ENVIRONMENT}/src/larkpool/agent"
+_SCRIPTS = f"{AGENT.environment}/src/larkpool/agent"
 _CONDOR_PORT = 9618
 _MOST_READY = 256
 _MOST_LOOPBACK_PORTS = 32
@@ -34,12 +36,12 @@ _FIXED = {
 
 
 def plan(host: Host, site: Site) -> Part | None:
-    if not site.once(_shaped, site) or not (host.is_access_point or _is_shaped(host)):
+    if not site.once(job_space.shaped, site) or not (host.is_access_point or is_shaped(host)):
         return None
     problems: list[Problem] = []
     most = _rate(host, "job_network_max_request", problems) or site.once(_largest_bandwidth, site)
     part = site.once(bandwidth_requests.for_access_point, most // MBIT) if host.is_access_point else Part()
-    if not _is_shaped(host):
+    if not is_shaped(host):
         return replace(part, problems=problems)
 
     bandwidth = _rate(host, "job_network_bandwidth", problems)
@@ -51,7 +53,7 @@ def plan(host: Host, site: Site) -> Part | None:
         append={
             **part.append,
             "STARTD_CRON_JOBLIST": ["LARKPOOL_NETWORK", "LARKPOOL_BYTES"],
-            "STARTD_JOB_ATTRS": ["RequestBandwidth"],
+            "STARTD_JOB_ATTRS": ["RequestBandwidth", "User", PROJECT_ATTRIBUTE],
         },
         params=params,
         problems=problems,
@@ -59,12 +61,14 @@ def plan(host: Host, site: Site) -> Part | None:
 
 
 def check(site: Site) -> Iterator[Problem]:
-    shaped = site.once(_shaped, site)
+    shaped = site.once(job_space.shaped, site)
     if shaped:
         yield from job_addresses.conflicts(shaped, site)
     owners: dict[int, str] = {}
     for host in shaped:
-        if (owner := owners.setdefault(_node(host), host.name)) != host.name and host["job_network_mode"] == "bridged":
+        if (owner := owners.setdefault(node_number(host), host.name)) != host.name and host[
+            "job_network_mode"
+        ] == "bridged":
             yield Problem("job_network_mode", f"gives jobs the MACs of those on {owner}", "Rename one.", (host.name,))
 
 
@@ -77,16 +81,11 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
     if len(ports) > _MOST_LOOPBACK_PORTS or not all(0 < port < 65535 for port in ports):
         remedy = f"List up to {_MOST_LOOPBACK_PORTS} ports, from 1 to 65534."
         problems.append(Problem("job_network_loopback_ports", "is not a short list of ports", remedy))
-    bridged, ovs = host["job_network_mode"] == "bridged", host["job_network_ovs_package"]
-    debian = [ovs or "openvswitch-switch", "iproute2", "nftables"]
+    bridged = host["job_network_mode"] == "bridged"
     return {
         "enabled": True,
         "wheelhouse": host["job_network_wheelhouse"] or "",
-        "packages": {
-            "apt": [*debian, "python3-venv"],
-            "dnf": [ovs or "openvswitch3.3", "iproute", "iproute-tc", "kernel-modules-extra", "nftables", "python3.11"],
-            "by_release": {"ubuntu-22.04": [*debian, "python3.11-venv"]},
-        },
+        "packages": wan.ovs_packages(host, ["conntrack"], ["conntrack-tools"]),
         "agent": {
             "layout": {
                 "mode": host["job_network_mode"],
@@ -94,7 +93,7 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
                 "subnets": found.subnets,
                 "addresses": [str(each) for each in found.ranges] if bridged else [],
                 "dhcp": found.dhcp,
-                "node": _node(host),
+                "node": node_number(host),
             },
             "interface": host["job_network_interface"],
             "own_addresses": addresses(host),
@@ -114,21 +113,8 @@ def _condor_port(knobs: Mapping[str, object] | None) -> int:
     return int(port) if port.isdecimal() and 0 < int(port) < 65536 else _CONDOR_PORT
 
 
-def _is_shaped(host: Host) -> bool:
-    return host.is_execute_point and bool(host["job_network_enabled"])
-
-
-def _shaped(site: Site) -> list[Host]:
-    return [host for host in site.execute_points if _is_shaped(host)]
-
-
 def _largest_bandwidth(site: Site) -> int:
-    return max(_rate(host, "job_network_bandwidth", []) or MAX_RATE for host in site.once(_shaped, site))
-
-
-def _node(host: Host) -> int:
-    """34 bits that set this host's MACs apart."""
-    return int.from_bytes(hashlib.sha256(f"{host['pool_name']} {host.name}".encode()).digest()[:5]) >> 6
+    return max(_rate(host, "job_network_bandwidth", []) or MAX_RATE for host in site.once(job_space.shaped, site))
 
 
 def _rate(host: Host, option: str, problems: list[Problem]) -> int:

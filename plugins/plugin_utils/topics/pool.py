@@ -23,7 +23,7 @@ def check(site: Site) -> Iterable[Problem]:
     if not site.central_managers:
         yield Problem(f"group {CENTRAL_MANAGERS}", "has no host", "Put one in it. It may be in the other groups too.")
     for option in ("pool_name", "pool_uid_domain"):
-        yield from site.disagreement(option)
+        yield from site.disagreement(option, site.everyone.values())
     owners: dict[str, str] = {}
     for host in site.hosts.values():
         for address in addresses(host):

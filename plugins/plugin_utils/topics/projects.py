@@ -9,7 +9,7 @@ from typing import Any
 from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting
 from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import NO_PROJECT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE as PROJECT
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_policy
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_policy, members
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 
 FILE = "40-larkpool-projects.conf"
@@ -27,7 +27,7 @@ _NICE_IGNORED = "LarkpoolNiceIgnored"
 
 
 def check(site: Site) -> Iterable[Problem]:
-    return site.disagreement("pool_projects")
+    return site.disagreement("pool_projects", site.everyone.values())
 
 
 def plan(host: Host, site: Site) -> Part | None:
@@ -88,11 +88,7 @@ def _faults(project: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 
 def _user_map(projects: Projects, domain: str) -> str:
-    by_user: dict[str, list[str]] = {}
-    for project in projects:
-        for user in dict.fromkeys(accounting.identity(member, domain) for member in project["members"]):
-            by_user.setdefault(user, []).append(project["name"])
-    return accounting.write_map(by_user)
+    return accounting.write_map(members.by_user(projects, domain))
 
 
 def _set_quotas(part: Part, projects: Projects, host: Host) -> None:

@@ -52,6 +52,64 @@ argument_specs:
         type: list
         elements: int
         description: Ports of the host's 127.0.0.0/8 that jobs can reach besides 53, such as that of a local proxy.
+      job_network_policy:
+        type: list
+        elements: dict
+        default: []
+        description: Rules that limit whom jobs may talk to. Traffic passes if every rule that binds its job lets it.
+        options:
+          action:
+            type: str
+            required: true
+            choices: [block, isolate, keep_inside]
+            description:
+              - V(block) stops all of a job's traffic but HTCondor's own.
+              - V(isolate) stops traffic between a job and the jobs of any other user.
+              - V(keep_inside) stops traffic that leaves O(job_network_site_networks).
+          users:
+            type: list
+            elements: str
+            description: Whose jobs it binds, as V(alice) in the pool's own domain or V(bob@example.org) in another.
+          projects:
+            type: list
+            elements: str
+            description: The projects whose jobs it binds.
+          everyone:
+            type: bool
+            description: Whether it binds every job, in place of naming users and projects.
+          allow:
+            type: list
+            elements: dict
+            description: Exceptions to V(block) or V(keep_inside).
+            options:
+              networks:
+                type: list
+                elements: str
+                description: Addresses or networks. The default is any.
+              ports:
+                type: list
+                elements: str
+                description: Their ports, or ranges such as V(1094-1095). The default is any.
+              protocol:
+                type: str
+                choices: [tcp, udp]
+                description: The default is both.
+      job_network_site_networks:
+        type: list
+        elements: str
+        description:
+          - The site's own networks, of both IP versions. Those of the inventory's hosts and jobs are added.
+          - Required by V(keep_inside). It also keeps local traffic out of projects' source ports and hardware queues.
+      job_network_dhcp_pools:
+        type: list
+        elements: str
+        description: The ranges from which jobs get DHCP addresses. Required with a controller, and by V(isolate).
+      job_network_project_ports:
+        type: int
+        default: 2048
+        description:
+          - In mode V(nat) with a WAN switch, how many source ports each project has on a node, from 256 to 8192.
+          - That bounds its connections to one remote port. A node tells 22,528 divided by this many projects apart.
       job_network_ready_namespaces:
         type: int
         description: How many namespaces are kept ready. The default is one a core, from 16 to 64.

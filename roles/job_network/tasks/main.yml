@@ -15,8 +15,18 @@
   when: __job_network_plan.agent.layout.mode == "bridged"
   register: __job_network_bridge
 
+- name: Give the agent its certificate
+  ansible.builtin.include_role:
+    name: larkpool.htcondor.sdn_controller
+    tasks_from: enrol
+    rolespec_validate: false
+  vars:
+    sdn_controller_enrolment: "{{ __job_network_policy.enrolment }}"
+  when: __job_network_policy.enrolment is not none
+
 - name: Run the agent
   larkpool.htcondor.node_agent:
     plan: "{{ __job_network_plan.agent }}"
+    policy: "{{ __job_network_policy.settings }}"
     bridge: "{{ __job_network_bridge.bridge | default(omit) }}"
   register: __job_network_agent

@@ -118,6 +118,14 @@ argument_specs:
           surplus:
             type: bool
             description: Whether the project may use idle cores beyond its quota. The default is O(pool_share_surplus).
+          wan_rate:
+            type: raw
+            description:
+              - The project's guaranteed rate on the WAN link, in each direction, in Mbit/s or with a unit.
+              - Projects without one divide what is left of the link by O(pool_projects[].share).
+          wan_max_rate:
+            type: raw
+            description: The most that the project gets of the WAN link when others are idle. The default is all of it.
       pool_share_surplus:
         type: bool
         default: true

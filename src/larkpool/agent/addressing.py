@@ -11,7 +11,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges i
 from larkpool.agent import dhcp, links
 from larkpool.agent.ports import MAX_PORTS, Port, mac_of
 from larkpool.agent.settings import Layout
-from larkpool.agent.system import NetworkError, batch, has_ipv6, run
+from larkpool.shared.system import NetworkError, batch, has_ipv6, run
 
 OnLease = Callable[[str, str], None]
 """Takes a port's MAC and its renewed lease, which is empty when the lease is lost."""

@@ -12,19 +12,18 @@ from larkpool.agent.keeper import Keeper
 from larkpool.agent.node import CHANGING, FULL, STARTING, Node
 from larkpool.agent.ports import Job, Port
 from larkpool.agent.shares import share_of
+from larkpool.shared.service import Commands
 
 
 class Control:
-    def __init__(self, node: Node, keeper: Keeper, identity: dict[str, Any]) -> None:
+    def __init__(self, node: Node, keeper: Keeper, identity: dict[str, Any], pending: bool) -> None:
         self._node = node
         self._keeper = keeper
         self._identity = identity
+        self._pending = pending
 
-    def handle(self, command: str, **arguments: Any) -> dict[str, Any]:
-        handlers: dict[str, Any] = {"status": self._status, "jobs": self._jobs, "limit": self._limit}
-        if command not in handlers:
-            raise ValueError(f"the agent has no command {command!r}")
-        return dict(handlers[command](**arguments))
+    def commands(self) -> Commands:
+        return {"status": self._status, "jobs": self._jobs, "limit": self._limit}
 
     def _status(self, survey: bool = False, mend: bool = False) -> dict[str, Any]:
         drift = self._keeper.survey(mend) if survey else []
@@ -34,7 +33,10 @@ class Control:
             **self._identity,
             "problem": problem,
             "passing": problem in (STARTING, CHANGING),
-            "full": problem == FULL,
+            # A node that is full is busy, not broken.
+            "settled": problem in ("", FULL) and bool(node.busy or not self._pending),
+            "pending": self._pending,
+            "warnings": [],
             "jobs": len(node.busy),
             "drift": drift,
         }

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from ipaddress import ip_interface
 
-from larkpool.agent import datapath, flows, forwarding, links, namespaces, shaping, switch
+from larkpool.agent import flows, forwarding, links, namespaces, shaping, switch
 from larkpool.agent.addressing import Addressing
 from larkpool.agent.ports import Port
 from larkpool.agent.settings import Settings
 from larkpool.agent.shares import Share
-from larkpool.agent.system import has_link
+from larkpool.shared import datapath
+from larkpool.shared.system import has_link
 
 _USUAL_JOBS = 250
 Shares = Mapping[Port, Share]
@@ -67,7 +68,7 @@ class Fabric:
         if (table := self._table(shares)) != self._flows:
             switch.set_flows(table)
             self._flows = table
-            datapath.of(self._settings.layout).tune(self.vswitchd)
+            datapath.of(self._settings.layout.datapath).tune(self.vswitchd)
 
     def guard(self) -> None:
         layout = self._settings.layout
@@ -87,7 +88,7 @@ class Fabric:
 
     def _wanted(self, shares: Shares) -> switch.Wanted:
         return switch.Wanted(
-            datapath.of(self._settings.layout).ovs_type,
+            datapath.of(self._settings.layout.datapath).ovs_type,
             self._settings.total,
             {port.name: port.index for port in shares},
             {

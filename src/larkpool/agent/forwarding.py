@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import socket
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network import GUEST_BRIDGE
 
 from larkpool.agent import firewalls, sysctls
 from larkpool.agent.firewalls import ForwardingError, Opening, run
@@ -19,8 +20,6 @@ __all__ = ["ForwardingError", "ensure", "remove"]
 TABLE = "larkpool_forwarding"
 _DROP_TABLE = f"add table inet {TABLE}\ndelete table inet {TABLE}\n"
 _FAMILY = {4: "ip", 6: "ip6"}
-# The private networks of Docker, Podman and libvirt, which look after their own forwarding.
-_GUEST_BRIDGE = re.compile(r"(docker|podman|cni-podman|virbr)\d+|docker_gwbridge|br-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -201,7 +200,7 @@ def _has_legacy_iptables() -> bool:
 
 
 def _guest_bridges() -> tuple[str, ...]:
-    return tuple(sorted(name for _, name in socket.if_nameindex() if _GUEST_BRIDGE.fullmatch(name)))
+    return tuple(sorted(name for _, name in socket.if_nameindex() if GUEST_BRIDGE.fullmatch(name)))
 
 
 def _filtered_bridges() -> tuple[tuple[str, str], ...]:

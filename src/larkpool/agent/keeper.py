@@ -19,7 +19,7 @@ from larkpool.agent.forwarding import ForwardingError
 from larkpool.agent.node import CHANGING, FULL, NO_LEASE, Node
 from larkpool.agent.ports import Port
 from larkpool.agent.shares import share_of
-from larkpool.agent.system import NetworkError, has_link, start_time
+from larkpool.shared.system import NetworkError, has_link, start_time
 
 log = logging.getLogger(__name__)
 

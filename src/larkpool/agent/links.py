@@ -10,9 +10,9 @@ which OVS keeps a queue per job. The diversion and the queues live in the kernel
 import json
 from ipaddress import ip_network
 
-from larkpool.agent import datapath
 from larkpool.agent.settings import Layout
-from larkpool.agent.system import batch, has_ipv6, has_link, run, set_sysctls
+from larkpool.shared import datapath
+from larkpool.shared.system import batch, has_ipv6, has_link, run, set_sysctls
 
 GATEWAY, TRUNK = "lark-gw", "lark-sw"
 LOOPBACK, LOOPBACK_TRUNK = "lark-lo", "lark-losw"
@@ -67,7 +67,7 @@ def ensure(layout: Layout) -> None:
         }
     )
     for name in (GATEWAY, LOOPBACK):
-        datapath.of(layout).prepare(name)
+        datapath.of(layout.datapath).prepare(name)
     others = (TRUNK, LOOPBACK, LOOPBACK_TRUNK, *SHAPERS)
     batch("ip", [line for name in others for line in (quiet(name), f"link set {name} up")])
     for shaper, hook in _undiverted(layout).items():
@@ -87,5 +87,8 @@ def remove() -> None:
 
 
 def _undiverted(layout: Layout) -> dict[str, datapath.Hook]:
-    hooks = {INBOUND: datapath.clsact(GATEWAY, "egress"), OUTBOUND: datapath.of(layout).outbound(TRUNK, GATEWAY)}
+    hooks = {
+        INBOUND: datapath.clsact(GATEWAY, "egress"),
+        OUTBOUND: datapath.of(layout.datapath).outbound(TRUNK, GATEWAY),
+    }
     return {shaper: hook for shaper, hook in hooks.items() if not hook.diverts(shaper)}

@@ -14,7 +14,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from larkpool.agent.system import byte_counts
+from larkpool.shared.system import byte_counts
 
 _FILE = ".update.ad"
 _RECORD = b"NetworkInUsage = %-20d\nNetworkOutUsage = %-20d\n"

@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from larkpool.agent import datapath, links
+from larkpool.agent import links
 from larkpool.agent.ports import NAMESPACES, PREFIX, Port
 from larkpool.agent.settings import Settings
-from larkpool.agent.system import batch, byte_counts, has_link, inside, set_sysctls
+from larkpool.shared import datapath
+from larkpool.shared.system import batch, byte_counts, has_link, inside, set_sysctls
 
 DNS_PORT = 53
 _PORT_GROUP, _DOOMED_GROUP = 7601, 7602
@@ -62,7 +63,7 @@ def create(ports: Sequence[Port], settings: Settings, routes: Callable[[Port], l
     for port in ports:
         with inside(port.namespace):
             set_sysctls(sysctls)
-            datapath.of(settings.layout).prepare("eth0")
+            datapath.of(settings.layout.datapath).prepare("eth0")
             batch("ip", [*_interface(port), *routes(port), *_host_loopback(port, loopback_ports(settings))])
 
 

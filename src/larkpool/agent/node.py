@@ -13,7 +13,7 @@ from larkpool.agent.ports import Job, Port
 from larkpool.agent.settings import Settings
 from larkpool.agent.shaping import Leaves
 from larkpool.agent.shares import share_of
-from larkpool.agent.system import NetworkError, start_time
+from larkpool.shared.system import NetworkError, start_time
 
 log = logging.getLogger(__name__)
 

@@ -4,17 +4,18 @@ A port's index gives its names, its MAC, its OpenFlow port and its queue. The re
 lease is kept under /run, so that it outlives the agent but not the jobs.
 """
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import RUN_DIR, VERSION
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT
+
+from larkpool.shared import service
 
 MAX_PORTS = 2000
 PREFIX = "larkj"
 NAMESPACES = Path("/run/netns")
-RECORDS = Path(RUN_DIR, "jobs")
+RECORDS = Path(AGENT.run_dir, "jobs")
 
 
 @dataclass
@@ -61,9 +62,7 @@ class Port:
         return f"127.76.{self.index >> 8}.{self.index & 255}"
 
     def save(self) -> None:
-        draft = RECORDS / f"{self.index}.new"
-        draft.write_text(json.dumps({"version": VERSION, **asdict(self)}))
-        draft.replace(draft.with_suffix(".json"))
+        service.store(RECORDS / f"{self.index}.json", asdict(self))
 
     def forget(self) -> None:
         (RECORDS / f"{self.index}.json").unlink(missing_ok=True)
@@ -76,6 +75,5 @@ def mac_of(index: int, node: int) -> str:
 
 def recorded() -> Iterator[Port]:
     for path in RECORDS.glob("*.json"):
-        values = json.loads(path.read_text())
-        del values["version"]
+        values = service.load(path)
         yield Port(**{**values, "job": values["job"] and Job(**values["job"])})

@@ -1,42 +1,31 @@
-"""The agent's three sockets: one for the shim, one for modules and one for the startd's health check."""
+"""The agent's sockets for the shim and for the startd's health check."""
 
 import contextlib
-import json
 import logging
-import os
-import pwd
 import socket
 import struct
-import threading
-from collections.abc import Callable
-from pathlib import Path
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import CONTROL_SOCKET, VERSION
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import classad_string
 
 from larkpool.agent import health, shim, startd
-from larkpool.agent.control import Control
 from larkpool.agent.keeper import FAULTS
 from larkpool.agent.node import Node
-from larkpool.agent.system import NetworkError
+from larkpool.shared.service import listen
+from larkpool.shared.system import NetworkError
 
 log = logging.getLogger(__name__)
 
 _MAX_REQUEST = 65536
 _SO_MAX_PACING_RATE = 47
-_CLIENT_PATIENCE = 10
-Handler = Callable[[socket.socket, int], None]
 
 
 class Server:
-    def __init__(self, node: Node, control: Control) -> None:
+    def __init__(self, node: Node) -> None:
         self._node = node
-        self._control = control
 
     def start(self) -> None:
-        _listen(shim.SOCKET, self._attach)
-        _listen(CONTROL_SOCKET, self._answer)
-        _listen(health.SOCKET, self._report, also_for="condor")
+        listen(shim.SOCKET, self._attach)
+        listen(health.SOCKET, self._report, also_for="condor")
 
     def _attach(self, connection: socket.socket, pid: int) -> None:
         request, descriptors, _, _ = socket.recv_fds(connection, _MAX_REQUEST, 2)
@@ -59,16 +48,6 @@ class Server:
         self._node.wake_keeper()
         log.info("%s of %s has %s (%s), limit %d bit/s", job.slot, job.user, port.name, port.ips[0], job.limit)
 
-    def _answer(self, connection: socket.socket, _pid: int) -> None:
-        try:
-            request = json.loads(connection.makefile("rb").readline(_MAX_REQUEST))
-            if not isinstance(request, dict) or request.pop("version", None) != VERSION:
-                raise ValueError(f"this agent speaks version {VERSION}: run the site playbook on this host")
-            reply = self._control.handle(**request)
-        except (*FAULTS, ValueError, TypeError, RecursionError) as error:
-            reply = {"error": str(error)}
-        connection.sendall(json.dumps(reply).encode() + b"\n")
-
     def _report(self, connection: socket.socket, _pid: int) -> None:
         """Send the node's problem whenever it changes, and now and then as a sign of life."""
         node, told = self._node, None
@@ -78,34 +57,3 @@ class Server:
                 problem = node.problem
             connection.sendall(f"{classad_string(problem)}\n".encode())
             told = problem
-
-
-def _listen(path: str, handler: Handler, also_for: str | None = None) -> None:
-    Path(path).unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(path)
-    os.chmod(path, 0o666 if also_for else 0o600)
-    listener.listen(1024)
-
-    def serve(connection: socket.socket, pid: int) -> None:
-        with connection, contextlib.suppress(ConnectionError, TimeoutError):
-            connection.settimeout(_CLIENT_PATIENCE)
-            handler(connection, pid)
-
-    def accept() -> None:
-        while True:
-            connection, _ = listener.accept()
-            pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-            if uid == 0 or (also_for and uid == _uid_of(also_for)):
-                threading.Thread(target=serve, args=(connection, pid), daemon=True).start()
-            else:
-                connection.close()
-
-    threading.Thread(target=accept, daemon=True, name="listener").start()
-
-
-def _uid_of(user: str) -> int | None:
-    try:
-        return pwd.getpwnam(user).pw_uid
-    except KeyError:
-        return None

@@ -1,10 +1,7 @@
 """What the ``job_network`` module tells the agent."""
 
-import json
-from dataclasses import asdict, dataclass
-from typing import Self
-
-from ansible_collections.larkpool.htcondor.plugins.module_utils.agent_client import VERSION
+from dataclasses import dataclass
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,24 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """Whose a job is, what it may do, and who wants to know."""
+
+    domain: str
+    projects: list[str]
+    members: dict[str, list[str]]
+    """The projects of each user, the default first."""
+    rules: list[dict[str, Any]]
+    site_networks: list[str]
+    job_space: dict[str, Any]
+    """The addresses of the whole site's jobs."""
+    condor_hosts: list[str]
+    controllers: list[str]
+    block_size: int
+    """Of each project's source ports under NAT, or 0 if no switch looks at them."""
+
+
+@dataclass(frozen=True)
 class Settings:
     enabled: bool
     layout: Layout
@@ -31,6 +46,8 @@ class Settings:
     ready: int
     loopback_ports: list[int]
     condor_port: int
+    uplink: str
+    policy: Policy
 
     @property
     def total(self) -> int:
@@ -38,10 +55,5 @@ class Settings:
         return self.bandwidth + self.floor
 
     @classmethod
-    def from_json(cls, text: bytes) -> Self:
-        values = json.loads(text)
-        del values["version"]
-        return cls(**{**values, "layout": Layout(**values["layout"])})
-
-    def to_json(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)})
+    def of(cls, values: dict[str, Any]) -> Self:
+        return cls(**{**values, "layout": Layout(**values["layout"]), "policy": Policy(**values["policy"])})

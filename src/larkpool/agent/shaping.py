@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from larkpool.agent.links import INBOUND, SHAPERS
 from larkpool.agent.ports import MAX_PORTS, Port, mac_of
 from larkpool.agent.shares import Share
-from larkpool.agent.system import NetworkError, batch, run
+from larkpool.shared.system import NetworkError, batch, run
 
 _RTM_NEWQDISC = 36
 _REQUEST_ACK_REPLACE_CREATE = 0x505

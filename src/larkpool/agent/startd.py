@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MBIT
 
-from larkpool.agent.system import NetworkError, run
+from larkpool.shared.system import NetworkError, run
 
 _MAX_AD = 4 << 20
 _PACKET_HEADER = struct.Struct("!BI")

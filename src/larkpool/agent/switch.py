@@ -10,7 +10,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.ovsdb import Ope
 
 from larkpool.agent import flows, links
 from larkpool.agent.shares import STRAY_MAX_RATE, STRAY_MIN_RATE, Share
-from larkpool.agent.system import NetworkError, has_link, run, start_time
+from larkpool.shared.system import NetworkError, has_link, run, start_time
 
 BRIDGE = "larkpool0"
 _PID_FILE = Path("/run/openvswitch/ovs-vswitchd.pid")

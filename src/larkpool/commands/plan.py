@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> int:
 
 def summary(hosts: dict[str, dict[str, Any]], out: Path | None) -> str:
     kinds = {"central manager": "COLLECTOR", "access point": "SCHEDD", "execute point": "STARTD"}
-    counts = {kind: sum(daemon in host["pool"]["daemons"] for host in hosts.values()) for kind, daemon in kinds.items()}
+    pool = [host["pool"]["daemons"] for host in hosts.values() if "pool" in host]
+    counts = {kind: sum(daemon in daemons for daemons in pool) for kind, daemon in kinds.items()}
     roles = ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in counts.items())
     return f"No errors in {len(hosts)} host(s): {roles}." + (f" Their files are in {out}." if out else "")
 

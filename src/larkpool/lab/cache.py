@@ -13,7 +13,7 @@ from larkpool.lab.system import LabError, Progress, run, write
 
 CACHE = Path(os.environ.get("LARKPOOL_CACHE", "/var/cache/larkpool"))
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-LOCK_FILE = Path(__file__).parents[1] / "requirements.lock"
+LOCK_FILES = sorted(Path(__file__).parents[1].glob("*/requirements.lock"))
 
 BARE = ("systemd", "systemd-sysv", "dbus", "openssh-server", "python3", "sudo", "iproute2", "procps", "mount")
 SITE = (
@@ -106,15 +106,15 @@ def repository(suite: str, packages: Iterable[str], progress: Progress) -> Path:
 
 
 def wheelhouse(progress: Progress) -> Path:
-    """The wheels that the daemons' lock file pins."""
-    if not LOCK_FILE.exists():
-        raise LabError(f"{LOCK_FILE} is missing: reinstall Larkpool")
+    """The wheels that the daemons' lock files pin."""
+    if not LOCK_FILES:
+        raise LabError("the daemons' lock files are missing: reinstall Larkpool")
 
     def build(directory: Path) -> None:
-        command = [sys.executable, "-m", "pip", "download", "--require-hashes", "--only-binary=:all:"]
-        run([*command, "--requirement", LOCK_FILE, "--dest", directory], timeout=None)
+        command = [sys.executable, "-m", "pip", "download", "--require-hashes", "--no-deps", "--only-binary=:all:"]
+        run([*command, *(f"--requirement={lock}" for lock in LOCK_FILES), "--dest", directory], timeout=None)
 
-    return _cached("wheelhouse", LOCK_FILE.read_text(), build, progress)
+    return _cached("wheelhouse", [lock.read_text() for lock in LOCK_FILES], build, progress)
 
 
 def _mirror() -> str:

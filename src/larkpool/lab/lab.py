@@ -113,7 +113,7 @@ class Lab:
     def _create(self, specs: Sequence[HostSpec]) -> None:
         self.state.mkdir(parents=True, mode=0o700)
         keys = ssh.set_up(self.state, self.wire, specs)
-        self.wire.create()
+        self.wire.create(specs)
         for spec in specs:
             self._start(spec, specs, keys)
         for spec in specs:

@@ -26,6 +26,7 @@ DEFAULTS: dict[str, Any] = {
     "lab_packages": [],
     "lab_shared_home": False,
     "lab_iperf": False,
+    "lab_behind": "",
 }
 
 
@@ -42,6 +43,8 @@ class HostSpec:
     packages: list[str]
     shared_home: bool
     iperf: bool
+    behind: str
+    """The host whose last link is this one's only way to the wire."""
 
     @property
     def address(self) -> str:
@@ -134,10 +137,16 @@ def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
         packages=sorted({*packages, *IMAGES[image].offers}),
         shared_home=boolean("lab_shared_home"),
         iperf=boolean("lab_iperf"),
+        behind=str(values["lab_behind"] or ""),
     )
 
 
 def host_specs(hostvars: Mapping[str, Mapping[str, Any]]) -> list[HostSpec]:
     if not hostvars:
         raise LabError("the inventory has no hosts")
-    return [_host(name, number, hostvars[name]) for name, number in _numbers(hostvars).items()]
+    specs = {name: _host(name, number, hostvars[name]) for name, number in _numbers(hostvars).items()}
+    for spec in specs.values():
+        switch = specs.get(spec.behind)
+        if spec.behind and (not switch or switch.behind or switch.nics < 3):
+            raise LabError(f"{spec.name}: lab_behind is {spec.behind!r}; name a host on the wire with lab_nics: 3")
+    return list(specs.values())

@@ -31,6 +31,8 @@ class Wire:
     def __init__(self, lab: str) -> None:
         self.namespace = f"larkpool.{lab}"
         self.enter = ["nsenter", f"--net={NAMESPACES / self.namespace}"]
+        self._far_sides: dict[str, str] = {}
+        """By a switch's name, the bridge that joins it to the hosts behind it."""
 
     def host_namespace(self, host: HostSpec) -> Path:
         return NAMESPACES / f"{self.namespace}.{host.name}"
@@ -39,7 +41,7 @@ class Wire:
         """Run one of this machine's programs on the wire's router."""
         return run([*self.enter, *(["sh", "-c", command] if isinstance(command, str) else command)], **options)
 
-    def create(self) -> None:
+    def create(self, hosts: Iterable[HostSpec]) -> None:
         run(["ip", "netns", "add", self.namespace])
         self.run("echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
         _ip(
@@ -53,9 +55,21 @@ class Wire:
             ],
         )
 
+        for switch in {host.behind for host in hosts} - {""}:
+            name = self._far_sides[switch] = f"far{len(self._far_sides)}"
+            _ip(self.namespace, [f"link add {name} type bridge mcast_snooping 0"])
+            _ip(self.namespace, [f"link set {name} mtu {WIRE_MTU} arp off addrgenmode none", f"link set {name} up"])
+
+    def _bridge_of(self, host: HostSpec, nic: int) -> str:
+        far_side = host.behind or (host.name if nic == host.nics - 1 else "")
+        return self._far_sides.get(far_side, BRIDGE)
+
     def plug(self, host: HostSpec) -> None:
         (self._plug_guest if host.guest else self._plug_container)(host)
-        commands = [f"link set {host.port(nic)} mtu {WIRE_MTU} master {BRIDGE} up" for nic in range(host.nics)]
+        commands = [
+            f"link set {host.port(nic)} mtu {WIRE_MTU} master {self._bridge_of(host, nic)} up"
+            for nic in range(host.nics)
+        ]
         if host.foreign_address:
             via = host.address6 if ":" in host.foreign_address else host.address
             commands.append(f"route add {host.foreign_address} via {via}")

@@ -6,8 +6,7 @@ import socket
 import struct
 from dataclasses import dataclass
 
-from larkpool.agent.settings import Layout
-from larkpool.agent.system import run, sockets_of
+from larkpool.shared.system import run, sockets_of
 
 _SIOCETHTOOL = 0x8946
 _ETHTOOL_STXCSUM = 0x17
@@ -76,5 +75,5 @@ class Userspace(Kernel):
         return Hook(trunk, "root handle 1: htb", "parent 1:")
 
 
-def of(layout: Layout) -> Kernel:
-    return Userspace() if layout.datapath == "userspace" else Kernel()
+def of(name: str) -> Kernel:
+    return Userspace() if name == "userspace" else Kernel()

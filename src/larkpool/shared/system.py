@@ -1,4 +1,4 @@
-"""The agent's calls on the operating system."""
+"""The daemons' calls on the operating system."""
 
 import contextlib
 import ctypes
@@ -15,7 +15,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class NetworkError(Exception):
-    """Something keeps this node from giving jobs a network. The text is shown to operators."""
+    """Something is wrong with this host's network. The text is shown to operators."""
 
 
 def run(*command: str, lines: Iterable[str] = (), accept: tuple[int, ...] = (0,), timeout: float = 60) -> str:

@@ -1,0 +1,2 @@
+---
+__sdn_switch_plan: "{{ lookup('larkpool.htcondor.plan').sdn_switch }}"
