@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from larkpool.lab import cache, container, guest, playbooks, rootfs, ssh
+from larkpool.lab import cache, container, grid, guest, playbooks, rootfs, ssh
 from larkpool.lab.host import Host
 from larkpool.lab.playbooks import Run
 from larkpool.lab.spec import HostSpec, host_specs
@@ -114,18 +114,23 @@ class Lab:
         self.state.mkdir(parents=True, mode=0o700)
         keys = ssh.set_up(self.state, self.wire, specs)
         self.wire.create(specs)
+        credentials = grid.Grid()
         for spec in specs:
-            self._start(spec, specs, keys)
+            self._start(spec, specs, keys, credentials)
         for spec in specs:
             Host(spec, self.state).wait_booted()
             if spec.guest:
                 Host(spec, self.state).wait_reachable()
+            if spec.grid == "client":
+                grid.install_clients(Host(spec, self.state))
             self.progress(f"  {spec.name:<10} up       {spec.address}, {spec.address6} ({spec.image})")
 
-    def _start(self, spec: HostSpec, specs: Sequence[HostSpec], keys: Path) -> None:
+    def _start(self, spec: HostSpec, specs: Sequence[HostSpec], keys: Path, credentials: grid.Grid) -> None:
         directory = Host(spec, self.state).directory
         root = rootfs.mount(cache.root(spec.image, self.progress), directory)
         rootfs.prepare(root, spec, specs, keys)
+        if spec.grid != "none":
+            credentials.prepare(root, spec)
         volumes = {"/srv/wheelhouse": cache.wheelhouse(self.progress)}
         if spec.packages:
             volumes["/srv/packages"] = cache.repository(cache.IMAGES[spec.image].suite, spec.packages, self.progress)

@@ -27,7 +27,12 @@ DEFAULTS: dict[str, Any] = {
     "lab_shared_home": False,
     "lab_iperf": False,
     "lab_behind": "",
+    "lab_grid": "none",
 }
+GRID_CLIENTS = ("globus-gass-copy-progs", "xrootd-client", "xrootd-plugins")
+GRID_SERVERS = ("globus-gridftp-server-progs", "xrootd-server", "xrootd-server-plugins")
+GRID_PACKAGES = {"none": (), "client": GRID_CLIENTS + GRID_SERVERS, "server": GRID_CLIENTS + GRID_SERVERS}
+"""Clients and servers share one repository, which is then fetched once."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class HostSpec:
     iperf: bool
     behind: str
     """The host whose last link is this one's only way to the wire."""
+    grid: str = "none"
+    """Whether it has the credentials of a transfer server, or those and the programs of its clients."""
 
     @property
     def address(self) -> str:
@@ -120,6 +127,9 @@ def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
         raise LabError(f"{name}: lab_shared_home works in containers, not in a guest")
     packages = values["lab_packages"]
     packages = map(str, packages) if isinstance(packages, list) else str(packages).replace(",", " ").split()
+    grid = str(values["lab_grid"]).lower()
+    if grid not in GRID_PACKAGES:
+        raise LabError(f"{name}: lab_grid is {values['lab_grid']!r}; choose from {', '.join(GRID_PACKAGES)}")
     address = _address(variables)
     aliases = {name.partition(".")[0]} | (set() if address else {str(variables.get("ansible_host", name))})
     for alias in (name, *aliases):
@@ -134,17 +144,23 @@ def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
         mtu=integer("lab_mtu", 1280, WIRE_MTU),
         nics=integer("lab_nics", 1, 8),
         memory=integer("lab_memory", 512, 65536),
-        packages=sorted({*packages, *IMAGES[image].offers}),
+        packages=sorted({*packages, *IMAGES[image].offers, *GRID_PACKAGES[grid]}),
         shared_home=boolean("lab_shared_home"),
         iperf=boolean("lab_iperf"),
         behind=str(values["lab_behind"] or ""),
+        grid=grid,
     )
 
 
 def host_specs(hostvars: Mapping[str, Mapping[str, Any]]) -> list[HostSpec]:
     if not hostvars:
         raise LabError("the inventory has no hosts")
-    specs = {name: _host(name, number, hostvars[name]) for name, number in _numbers(hostvars).items()}
+    servers = {name: "server" for name, variables in hostvars.items() if "transfer_server_exports" in variables}
+    grid = {"wan": "client", **servers} if servers else {}
+    specs = {
+        name: _host(name, number, {"lab_grid": grid.get(name, "none"), **hostvars[name]})
+        for name, number in _numbers(hostvars).items()
+    }
     for spec in specs.values():
         switch = specs.get(spec.behind)
         if spec.behind and (not switch or switch.behind or switch.nics < 3):

@@ -1,0 +1,2 @@
+---
+__transfer_server_plan: "{{ lookup('larkpool.htcondor.plan').transfer_server | default({}) }}"
