@@ -28,10 +28,18 @@ Diff = list[dict[str, str]]
 
 
 def files_of(
-    daemon: Daemon, settings: Mapping[str, Any], needs: Sequence[str] = (), unit: str = "", service: str = ""
+    daemon: Daemon,
+    settings: Mapping[str, Any],
+    needs: Sequence[str] = (),
+    unit: str = "",
+    service: str = "",
+    online: bool = True,
 ) -> dict[str, str | None]:
-    """What every daemon has. ``unit`` and ``service`` are further lines for those sections of its unit."""
-    needs = [*needs, "network-online.target"]
+    """What every daemon has. ``unit`` and ``service`` are further lines for those sections of its unit.
+
+    It starts once the network is ``online``, unless it is what the network waits for.
+    """
+    needs = [*needs, "network-online.target"] if online else needs
     text = f"""\
 # Written by Larkpool.
 [Unit]
@@ -104,7 +112,18 @@ def run(
             systemctl("start", *idle)
     if not actions and (surveyed := daemon.status(survey=True, mend=not check_mode)):
         actions = [f"mend: {fault}" for fault in surveyed["drift"]]
+        if surveyed["settled"] and not actions:
+            return actions, surveyed
     return actions, found if check_mode else _wait_until_settled(daemon)
+
+
+def turn_off(daemon: Daemon, check_mode: bool, needs: Sequence[str] = ()) -> tuple[Diff, list[str], Status | None]:
+    """Have a daemon take its own work apart. There is a status for as long as it waits to."""
+    if not (os.path.exists(daemon.settings_file) and os.path.exists(daemon.unit_file)):
+        return [], [], None
+    settings = {**json.loads(Path(daemon.settings_file).read_text()), "enabled": False}
+    diff = write({daemon.settings_file: settings_text(settings)}, check_mode)
+    return (diff, *run(daemon, bool(diff), check_mode, needs))
 
 
 def remove(daemon: Daemon, check_mode: bool, other_files: Sequence[str] = ()) -> Diff:

@@ -1,16 +1,18 @@
-"""What job networking needs to know of the host's own network."""
+"""What Larkpool needs to know of the host's own network."""
 
 from __future__ import annotations
 
 import ipaddress
 import json
+import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MBIT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MBIT, wraps
 
 _DEVICES = Path("/sys/class/net")
 _OURS = ("lark-", "larkj", "larkpool0")
@@ -86,3 +88,20 @@ def refuse_overlap(subnets: Iterable[str]) -> None:
                     f"job_network_subnets: {subnet} overlaps {route['dst']}, which this host reaches through "
                     f"{route.get('dev', 'several interfaces')}: choose a subnet that the site doesn't use"
                 )
+
+
+def refuse_unfit_ovs(datapath: str, datapath_option: str, rate: int, rate_option: str) -> None:
+    if datapath == "kernel" and not os.path.isdir("/sys/module/openvswitch"):
+        modprobe = shutil.which("modprobe", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+        if not modprobe or subprocess.run([modprobe, "--dry-run", "openvswitch"], capture_output=True).returncode:
+            raise HostNetworkError(
+                "this kernel has no openvswitch module: install it or, in a container, "
+                f"set {datapath_option} to userspace"
+            )
+    if vsctl := shutil.which("ovs-vsctl"):
+        version = subprocess.check_output([vsctl, "--version"], text=True).splitlines()[0].split()[-1]
+        if wraps(rate, version):
+            raise HostNetworkError(
+                f"Open vSwitch {version} can't shape above 34 Gbit/s: upgrade it to 3.2, "
+                f"or set {rate_option} to 32Gbit or less"
+            )

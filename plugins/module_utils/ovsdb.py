@@ -12,6 +12,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 SOCKET = "/run/openvswitch/db.sock"
+OWNER = "larkpool-owner"
+"""The key of ``external_ids`` that says which part of Larkpool a row belongs to."""
 Operation = dict[str, Any]
 
 

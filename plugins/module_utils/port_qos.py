@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils import ovsdb
-from ansible_collections.larkpool.htcondor.plugins.module_utils.ovsdb import Operation, from_map, from_set, to_map
-from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import parse_rate, to_mbit
+from ansible_collections.larkpool.htcondor.plugins.module_utils import ovsdb, wan_bridge
+from ansible_collections.larkpool.htcondor.plugins.module_utils.ovsdb import (
+    OWNER,
+    Operation,
+    from_map,
+    from_set,
+    to_map,
+)
+from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import parse_rate, to_mbit, wraps
 
-OWNER = "larkpool-owner"
 COLUMNS = {
     "Open_vSwitch": ["ovs_version"],
     "Port": ["_uuid", "name", "qos", "interfaces", "external_ids"],
@@ -19,8 +24,6 @@ COLUMNS = {
 }
 _TAG = {OWNER: "ovs_qos"}
 _LAST_QUEUE = 0xEFFF
-# Before 3.2, OVS kept a rate in 32 bits of bytes a second, and let larger ones wrap round.
-_MAX_RATE_BEFORE_3_2 = (2**32 - 1) * 8
 _MAX_BURST = 2**30
 Row = dict[str, Any]
 Config = dict[str, str]
@@ -54,11 +57,6 @@ def _rate(value: object, label: str) -> int | None:
     if rate is not None and rate < 8 and not label.endswith("min_rate"):
         raise ValueError(f"{label} is {value}, which Open vSwitch takes for no limit: leave it out, or give a rate")
     return rate
-
-
-def wraps(rate: int, version: str) -> bool:
-    """Whether this version of Open vSwitch would program another rate."""
-    return rate > _MAX_RATE_BEFORE_3_2 and [int(part) for part in version.split(".")[:2]] < [3, 2]
 
 
 def wanted_qos(max_rate: object, queues: Sequence[Mapping[str, Any]], link_speed: int | None, version: str) -> Qos:
@@ -117,7 +115,10 @@ class PortQos:
         self._by_id = {row["_uuid"][1]: row for table in ("Interface", "QoS", "Queue") for row in rows[table]}
         self._port = next((row for row in rows["Port"] if row["name"] == name), None)
         self._qos = next(iter(self._follow(self._port["qos"])), None) if self._port else None
-        if "agent" in [_owner(row) for row in (self._port, self._qos) if row]:
+        owners = [_owner(row) for row in (self._port, self._qos) if row]
+        if wan_bridge.BRIDGE in owners:
+            raise ValueError(f"{name} belongs to Larkpool's WAN switch: change a project's queue with wan_queue")
+        if "agent" in owners:
             raise ValueError(f"{name} belongs to Larkpool's node agent: change a job's queue with job_queue")
         self._ours = self._qos if self._qos and _owner(self._qos) == "ovs_qos" else None
         queues = {n: self._by_id[ref[1]] for n, ref in from_map(self._ours["queues"]).items()} if self._ours else {}

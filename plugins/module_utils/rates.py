@@ -7,6 +7,8 @@ from decimal import Decimal
 
 MBIT = 10**6
 MAX_RATE = 400_000 * MBIT
+# Before 3.2, OVS kept a rate in 32 bits of bytes a second, and let larger ones wrap round.
+_MAX_RATE_BEFORE_3_2 = (2**32 - 1) * 8
 
 _RATE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})\s*(?:([kmgt]?)(bits?|bps|b|bytes?)?(/s|/sec)?)", re.I | re.A)
 _SCALE = {"": 1, "k": 10**3, "m": MBIT, "g": 10**9, "t": 10**12}
@@ -32,3 +34,8 @@ def parse_rate(value: object) -> int:
 def to_mbit(rate: int) -> int | float:
     """A rate in Mbit/s, as a whole number where it is one."""
     return rate // MBIT if rate % MBIT == 0 else rate / MBIT
+
+
+def wraps(rate: int, version: str) -> bool:
+    """Whether this version of Open vSwitch would program another rate."""
+    return rate > _MAX_RATE_BEFORE_3_2 and [int(part) for part in version.split(".")[:2]] < [3, 2]

@@ -55,9 +55,7 @@ pending:
   type: bool
 """
 
-import json
 import os
-from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -66,7 +64,6 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils import host_netw
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, DaemonError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network import HostNetworkError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import BANDWIDTH_FILE, BANDWIDTH_MACRO
-from ansible_collections.larkpool.htcondor.plugins.module_utils.port_qos import wraps
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT
 
 # Of a detected link, jobs can reserve 90%. Jobs with no request keep another 5%, and the host the last 5%.
@@ -84,21 +81,10 @@ def resolve(module: AnsibleModule) -> dict[str, Any]:
     bandwidth -= bandwidth % MBIT
     if not bandwidth:
         raise HostNetworkError(f"{uplink} does not report its speed: set job_network_bandwidth for this host")
-    if plan["layout"]["datapath"] == "kernel" and not os.path.isdir("/sys/module/openvswitch"):
-        modprobe = module.get_bin_path("modprobe")
-        if not modprobe or module.run_command([modprobe, "--dry-run", "openvswitch"])[0]:
-            raise HostNetworkError(
-                "this kernel has no openvswitch module: install it or, in a container, "
-                "set job_network_datapath to userspace"
-            )
     floor = plan["floor"] or max(bandwidth * _FLOOR_PERCENT // _ADVERTISED_PERCENT, MBIT)
-    if vsctl := module.get_bin_path("ovs-vsctl"):
-        version = module.run_command([vsctl, "--version"], check_rc=True)[1].splitlines()[0].split()[-1]
-        if wraps(bandwidth + floor, version):
-            raise HostNetworkError(
-                f"Open vSwitch {version} can't shape above 34 Gbit/s: upgrade it to 3.2, "
-                "or set job_network_bandwidth to 32Gbit or less"
-            )
+    host_network.refuse_unfit_ovs(
+        plan["layout"]["datapath"], "job_network_datapath", bandwidth + floor, "job_network_bandwidth"
+    )
     return {
         "enabled": True,
         "layout": {**plan["layout"], "mtu": host_network.mtu(uplink), "bridge": bridge},
@@ -129,13 +115,9 @@ def present(module: AnsibleModule) -> dict[str, Any]:
 
 def absent(module: AnsibleModule) -> dict[str, Any]:
     """The agent takes its own network apart after the last job. Its files go only then."""
-    actions: list[str] = []
-    if os.path.exists(AGENT.settings_file) and os.path.exists(AGENT.unit_file):
-        settings = {**json.loads(Path(AGENT.settings_file).read_text()), "enabled": False}
-        diff = service.write({AGENT.settings_file: service.settings_text(settings)}, module.check_mode)
-        actions, found = service.run(AGENT, bool(diff), module.check_mode, service.OVS_UNITS)
-        if found and found["jobs"]:
-            return {"diff": diff, "actions": actions, "pending": True}
+    diff, actions, found = service.turn_off(AGENT, module.check_mode, service.OVS_UNITS)
+    if found and found["jobs"]:
+        return {"diff": diff, "actions": actions, "pending": True}
     return {"diff": service.remove(AGENT, module.check_mode, [BANDWIDTH_FILE]), "actions": actions, "pending": False}
 
 

@@ -4,12 +4,13 @@ import socket
 import struct
 
 import pytest
+from ansible_collections.larkpool.htcondor.plugins.module_utils.job_macs import mac_of
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from larkpool.agent import shaping, startd
-from larkpool.agent.ports import MAX_PORTS, Job, mac_of
+from larkpool.agent.ports import MAX_PORTS, Job
 from larkpool.agent.settings import Layout, Settings
 from larkpool.agent.shares import share_of
 from larkpool.shared.system import NetworkError
@@ -20,7 +21,7 @@ seeded = settings(derandomize=True, deadline=None)
 
 def node(bandwidth):
     layout = Layout("nat", "kernel", 1500, [], [], False, None, 1)
-    return Settings(True, layout, bandwidth, max(bandwidth // 18, MBIT), 16, [], 9618)
+    return Settings(True, layout, bandwidth, max(bandwidth // 18, MBIT), 16, [], 9618, "eth0", None)
 
 
 def job(reserved, limit):

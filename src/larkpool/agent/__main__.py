@@ -1,5 +1,7 @@
 """Run the node agent."""
 
+import itertools
+import logging
 import sys
 import threading
 import time
@@ -14,10 +16,12 @@ from larkpool.agent.node import Node
 from larkpool.agent.ports import RECORDS
 from larkpool.agent.server import Server
 from larkpool.agent.settings import Layout, Settings
+from larkpool.agent.warden import Warden
 from larkpool.shared import service
 
 _ACTIVE = Path(AGENT.run_dir, "active.json")
 _NAME_EVERY = 15
+_TURNS_PER_LOOK = 4
 
 
 def main() -> int:
@@ -29,20 +33,27 @@ def main() -> int:
     service.store(_ACTIVE, asdict(settings.layout))
 
     node = Node(settings)
-    keeper = Keeper(node)
+    warden = Warden(node)
+    keeper = Keeper(node, warden)
     pending = not wanted.enabled or settings.layout != wanted.layout
-    Server(node).start()
-    service.answer_modules(AGENT, Control(node, keeper, identity, pending).commands(), FAULTS)
-    threading.Thread(target=_name_jobs, args=(node,), daemon=True).start()
+    Server(node, warden).start()
+    service.answer_modules(AGENT, Control(node, keeper, warden, identity, pending).commands(), FAULTS)
+    threading.Thread(target=_look_around, args=(warden,), daemon=True).start()
     keeper.run(until_idle=pending)
     _ACTIVE.unlink()
     return 0 if wanted.enabled else TURNED_OFF
 
 
-def _name_jobs(node: Node) -> None:
-    while True:
+def _look_around(warden: Warden) -> None:
+    """What may wait for the startd or for DNS."""
+    for turn in itertools.count(1):
         time.sleep(_NAME_EVERY)
-        node.name_jobs()
+        try:
+            warden.name_jobs()
+            if turn % _TURNS_PER_LOOK == 0:
+                warden.look_around()
+        except FAULTS as error:
+            logging.error("%s", error)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
 """Where jobs' addresses and routes come from: a subnet behind the host, or the site's own network."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges import Address, AddressRange, parse_range
+from ansible_collections.larkpool.htcondor.plugins.module_utils.job_macs import interface_id, mac_of
 
 from larkpool.agent import dhcp, links
-from larkpool.agent.ports import MAX_PORTS, Port, mac_of
+from larkpool.agent.ports import MAX_PORTS, Port
 from larkpool.agent.settings import Layout
 from larkpool.shared.system import NetworkError, batch, has_ipv6, run
 
@@ -62,10 +64,32 @@ class Subnets(Addressing):
         self._node = layout.node
         self._gateways = [ip_interface(gateway) for gateway in links.gateways(layout)]
         self.capacity = min(MAX_PORTS, *(gateway.network.num_addresses - 3 for gateway in self._gateways))
+        self._tracked = set(range(1, self.capacity + 1) if layout.mode == "nat" else ())
+        """The free indexes that NAT may still remember connections of."""
+        self._behind_nat = layout.mode == "nat"
 
     def assign(self, ports: Sequence[Port]) -> None:
+        if any(port.index in self._tracked for port in ports):
+            self._forget_connections()
         for port in ports:
             port.addresses = [f"{gateway.ip + port.index}/{gateway.max_prefixlen}" for gateway in self._gateways]
+
+    def adopt(self, port: Port) -> None:
+        self._tracked.discard(port.index)
+
+    def release(self, port: Port) -> None:
+        if self._behind_nat:
+            self._tracked.add(port.index)
+
+    def _forget_connections(self) -> None:
+        """Else a new job would get an old one's replies, and its project's source ports. Done for all at once."""
+        for gateway in self._gateways:
+            conntrack = ("conntrack", "--family", f"ipv{gateway.version}")
+            listed = run(*conntrack, "--dump", "--src", str(gateway.network))
+            sources = set(re.findall(r"^.*? src=(\S+)", listed, re.M))
+            for address in sources & {str(gateway.ip + index) for index in self._tracked}:
+                run(*conntrack, "--delete", "--src", address, accept=(0, 1))
+        self._tracked.clear()
 
     def routes(self, port: Port) -> list[str]:
         return [
@@ -127,7 +151,7 @@ class SiteNetwork(Addressing):
         for port in ports:
             port.addresses += [f"{each.first + port.index - 1}/{home.prefixlen}" for each, home in homes]
             if prefixes and 6 not in self._ranges:
-                port.addresses.append(f"{min(prefixes)[_interface_id(port.mac)]}/64")
+                port.addresses.append(f"{min(prefixes)[interface_id(port.mac)]}/64")
 
     def _home_of(self, each: AddressRange) -> IPv4Network | IPv6Network:
         home = next((net for net in self._view.networks if each.first in net and each.last in net), None)
@@ -188,12 +212,6 @@ class SiteNetwork(Addressing):
     @staticmethod
     def _ip(*arguments: str) -> Any:
         return json.loads(run("ip", "-json", *arguments))
-
-
-def _interface_id(mac: str) -> int:
-    """The low half of the address that IPv6 autoconfiguration would give this MAC."""
-    octets = bytes.fromhex(mac.replace(":", ""))
-    return int.from_bytes(bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:])
 
 
 def of(layout: Layout, on_lease: OnLease) -> Addressing:

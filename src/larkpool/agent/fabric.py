@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from ipaddress import ip_interface
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.ovsdb import Ovsdb
 
 from larkpool.agent import flows, forwarding, links, namespaces, shaping, switch
 from larkpool.agent.addressing import Addressing
@@ -11,6 +13,7 @@ from larkpool.agent.ports import Port
 from larkpool.agent.settings import Settings
 from larkpool.agent.shares import Share
 from larkpool.shared import datapath
+from larkpool.shared.bridge import Bridge, vswitchd_pid
 from larkpool.shared.system import has_link
 
 _USUAL_JOBS = 250
@@ -23,52 +26,53 @@ class Fabric:
     def __init__(self, settings: Settings, addressing: Addressing) -> None:
         self._settings = settings
         self._addressing = addressing
-        self.vswitchd = switch.vswitchd_pid()
-        self._switch = switch.Switch()
+        self.vswitchd = vswitchd_pid()
+        self._database = Ovsdb(timeout=20)
+        self._bridge = Bridge(self._database, switch.BRIDGE, AGENT.name)
         self._fingerprint: object = None
         self._flows: list[str] = []
 
     def close(self) -> None:
-        self._switch.close()
+        self._database.close()
 
     def was_touched(self) -> bool:
         """Whether someone else has added or removed a port, a queue or the gateway since the last `update`."""
-        return self._switch.fingerprint() != self._fingerprint or not has_link(links.GATEWAY)
+        return self._bridge.fingerprint(links.SHAPERS) != self._fingerprint or not has_link(links.GATEWAY)
 
     def drift(self, shares: Shares) -> list[str]:
         """What `repair` would mend. Each check needs the ones before it to have passed."""
         return (
             links.drift(self._settings.layout)
             or self._addressing.drift()
-            or self._switch.drift(self._wanted(shares))
+            or self._bridge.drift(switch.wanted(self._settings, shares))
             or [f"{shaper} has lost its filters" for shaper in shaping.unclassified()]
             or [f"the kernel lacks the queue of {port.name}" for port in shaping.leafless(shares)]
-            or (["the bridge's flows were changed"] if switch.flows_differ(self._table(shares)) else [])
+            or (["the bridge's flows were changed"] if self._flows_differ(shares) else [])
         )
 
     def repair(self, shares: Shares) -> None:
         """Make whatever is missing, without disturbing what is there. The caller then puts the leaves back."""
-        self._switch.drop_vanished()
+        self._bridge.drop_vanished(switch.FIXED_PORTS)
         links.ensure(self._settings.layout)
         self._addressing.ensure()
         self.guard()
         if unclassified := shaping.unclassified():
-            self._switch.sync(replace(self._wanted(shares), queues={}))
-            self._switch.settle()
+            self._bridge.sync(switch.wanted(self._settings, shares, with_queues=False))
+            self._database.apply()
             for shaper in unclassified:
                 shaping.classify(shaper, self._settings.layout.node)
         self._flows = []
-        self._switch.settle()
+        self._database.apply()
         self.update(shares)
 
     def update(self, shares: Shares) -> None:
         """Follow a change of ports or rates."""
-        self._switch.sync(self._wanted(shares))
-        self._fingerprint = self._switch.fingerprint()
+        self._bridge.sync(switch.wanted(self._settings, shares))
+        self._fingerprint = self._bridge.fingerprint(links.SHAPERS)
         if (table := self._table(shares)) != self._flows:
-            switch.set_flows(table)
+            self._bridge.ofctl("replace-flows", "-", lines=table)  # OVS is sent only the difference.
             self._flows = table
-            datapath.of(self._settings.layout.datapath).tune(self.vswitchd)
+            datapath.of(self._settings.layout.datapath).tune(self.vswitchd, ["lark"])
 
     def guard(self) -> None:
         layout = self._settings.layout
@@ -82,20 +86,12 @@ class Fabric:
         )
 
     def remove(self) -> None:
-        self._switch.remove()
+        self._bridge.remove()
         forwarding.remove()
         links.remove()
 
-    def _wanted(self, shares: Shares) -> switch.Wanted:
-        return switch.Wanted(
-            datapath.of(self._settings.layout.datapath).ovs_type,
-            self._settings.total,
-            {port.name: port.index for port in shares},
-            {
-                port.index: (share, {"larkpool-job": port.job.id} if port.job and port.job.id else {})
-                for port, share in shares.items()
-            },
-        )
+    def _flows_differ(self, shares: Shares) -> bool:
+        return bool(self._bridge.ofctl("diff-flows", "/dev/stdin", lines=self._table(shares), accept=(0, 2)))
 
     def _table(self, shares: Shares) -> list[str]:
         ports = sorted(shares, key=lambda port: port.index)

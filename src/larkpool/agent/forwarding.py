@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,12 +13,12 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network imp
 
 from larkpool.agent import firewalls, sysctls
 from larkpool.agent.firewalls import ForwardingError, Opening, run
+from larkpool.shared import nftables
 
 __all__ = ["ForwardingError", "ensure", "remove"]
 
 TABLE = "larkpool_forwarding"
 _DROP_TABLE = f"add table inet {TABLE}\ndelete table inet {TABLE}\n"
-_FAMILY = {4: "ip", 6: "ip6"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def ensure(
             guests,
             _filtered_bridges(),
         )
-        generation = _generation()
+        generation = nftables.generation()
         if (setup, generation) != (_last.setup, _last.generation):
             _write_rules(setup)
             _last.setup, _last.generation = setup, generation
@@ -170,7 +169,7 @@ def _table(setup: _Setup, firewalld: bool) -> str:
         for guest in setup.guest_bridges:
             forward.append(f'{from_job} oifname "{guest}" ct state new ct status & dnat == 0 drop')
         for subnet in setup.subnets:
-            family = _FAMILY[subnet.version]
+            family = nftables.FAMILIES[subnet.version]
             forward += [f"{from_job} {family} saddr {subnet} accept", f"{to_job} {family} daddr {subnet} accept"]
         forward += [f"{from_job} drop", f"{to_job} drop"]
     if setup.jobs_only:
@@ -195,7 +194,7 @@ def _has_table(chains: Iterable[firewalls.Chain], name: str) -> bool:
 
 def _has_legacy_iptables() -> bool:
     """Its rules change with no sign in nftables' generation."""
-    names = (Path(f"/proc/net/{family}_tables_names") for family in _FAMILY.values())
+    names = (Path(f"/proc/net/{family}_tables_names") for family in nftables.FAMILIES.values())
     return any(path.exists() and "filter" in path.read_text() for path in names)
 
 
@@ -210,14 +209,6 @@ def _filtered_bridges() -> tuple[tuple[str, str], ...]:
             with suppress(OSError):  # It has just gone.
                 found.append((path.parent.name, (path.parent / "address").read_text().strip()))
     return tuple(found)
-
-
-def _generation() -> int:
-    """The number that nftables raises with each change to any table."""
-    netlink_netfilter, get_generation, request = 12, 0x0A10, 1
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, netlink_netfilter) as link:
-        link.send(struct.pack("=IHH12x", 20, get_generation, request))
-        return int.from_bytes(link.recv(4096)[24:28], "big")
 
 
 @contextmanager

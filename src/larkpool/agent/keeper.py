@@ -8,17 +8,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable
-from pathlib import Path
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.job_macs import mac_of
 from ansible_collections.larkpool.htcondor.plugins.module_utils.ovsdb import OvsdbError
 
 from larkpool.agent import addressing, namespaces, ports
 from larkpool.agent.dhcp import DhcpError
 from larkpool.agent.fabric import Fabric, Shares
 from larkpool.agent.forwarding import ForwardingError
-from larkpool.agent.node import CHANGING, FULL, NO_LEASE, Node
+from larkpool.agent.node import CHANGING, FULL, NO_LEASE, RESTING, Node
 from larkpool.agent.ports import Port
 from larkpool.agent.shares import share_of
+from larkpool.agent.surroundings import nameservers
+from larkpool.agent.warden import Warden
 from larkpool.shared.system import NetworkError, has_link, start_time
 
 log = logging.getLogger(__name__)
@@ -33,8 +35,8 @@ _SURVEY_EVERY = 60.0
 
 
 class Keeper:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, warden: Warden) -> None:
+        self._node, self._warden = node, warden
         self._working = threading.Lock()
         self._addressing = addressing.of(node.settings.layout, node.update_lease)
         self._fabric: Fabric | None = None
@@ -43,8 +45,11 @@ class Keeper:
         self._no_lease_until = 0.0
         self._adopt()
         taken = {port.index for port in (*node.busy.values(), *node.spent)}
+        others = [self._port(index) for index in range(1, self._addressing.capacity + 1) if index not in taken]
+        self._resting = [port for port in others if warden.is_held(port)]
+        """Torn down, with addresses that others may still take for the last job's."""
         # First in, first out: an address rests as long as it can between two jobs.
-        self._free = deque(index for index in range(1, self._addressing.capacity + 1) if index not in taken)
+        self._free = deque(port.index for port in others if not warden.is_held(port))
 
     def _adopt(self) -> None:
         """Keep the ports of jobs that still run. Everything else that bears our prefix is spent."""
@@ -111,11 +116,13 @@ class Keeper:
     def _step(self) -> None:
         node, now = self._node, time.monotonic()
         fabric = self._fabric or self._connect()
+        self._reuse()
         if now - self._ticked >= _TICK:
             self._ticked = now
             if fabric.was_touched() or now - self._surveyed >= _SURVEY_EVERY:
                 self._survey(fabric, mend=True)
             fabric.guard()
+            self._warden.guard()
         with node.changed:
             short = node.waiting > len(node.ready) or len(node.ready) <= node.settings.ready // 2
             wanted = (
@@ -128,7 +135,7 @@ class Keeper:
         if node.ready or can_refill or node.spent:
             node.report(_resolver_problem())
         else:
-            node.report(FULL if node.busy else NO_LEASE)
+            node.report(RESTING if self._resting else FULL if node.busy else NO_LEASE)
         if not node.ready and (can_refill or node.spent):
             node.wake_keeper()
 
@@ -166,15 +173,22 @@ class Keeper:
                 text = "job %s of %s has left %s: %d bytes in, %d out"
                 log.info(text, job.id or f"in {job.slot}", job.user, port.name, *counters[port.name])
         namespaces.destroy(port.name for port in spent)
-        for port in spent:
+        self._warden.dismiss(spent)
+        with self._node.changed:
+            for port in spent:
+                self._node.spent.remove(port)
+        self._resting += spent
+        self._reuse()
+        self._torn_down = time.monotonic()
+
+    def _reuse(self, everything: bool = False) -> None:
+        for port in [port for port in self._resting if everything or not self._warden.is_held(port)]:
+            self._resting.remove(port)
             self._addressing.release(port)
             self._no_lease_until = 0.0
-            with self._node.changed:
-                port.forget()
-                self._node.spent.remove(port)
+            port.forget()
             if port.index <= self._addressing.capacity:
                 self._free.append(port.index)
-        self._torn_down = time.monotonic()
 
     def _survey(self, fabric: Fabric, mend: bool) -> list[str]:
         node, self._surveyed = self._node, time.monotonic()
@@ -197,6 +211,7 @@ class Keeper:
         return faults
 
     def _connect(self) -> Fabric:
+        self._warden.guard()
         self._fabric = Fabric(self._node.settings, self._addressing)
         self._vswitchd = os.pidfd_open(self._fabric.vswitchd)
         self._node.events.register(self._vswitchd, select.EPOLLIN)
@@ -231,6 +246,8 @@ class Keeper:
         self._tear_down(list(self._node.spent))
         self._fabric = Fabric(self._node.settings, self._addressing)
         self._fabric.remove()
+        self._warden.remove()
+        self._reuse(everything=True)
         self._addressing.close()
 
     def _shares(self, others: Iterable[Port] = ()) -> Shares:
@@ -245,13 +262,11 @@ class Keeper:
                 self._node.leaves.put(port, share_of(port.job, self._node.settings))
 
     def _port(self, index: int) -> Port:
-        return Port(index, ports.mac_of(index, self._node.settings.layout.node))
+        return Port(index, mac_of(index, self._node.settings.layout.node))
 
 
 def _resolver_problem() -> str:
     """Jobs reach a resolver on the host's 127.0.0.0/8, but IPv6 has no way to route ::1."""
-    with contextlib.suppress(FileNotFoundError):
-        lines = [line.split() for line in Path("/etc/resolv.conf").read_bytes().splitlines()]
-        if {line[1] for line in lines if len(line) > 1 and line[0] == b"nameserver"} == {b"::1"}:
-            return "jobs can't reach ::1, the only nameserver in /etc/resolv.conf: add 127.0.0.1 or another server"
+    if set(nameservers()) == {"::1"}:
+        return "jobs can't reach ::1, the only nameserver in /etc/resolv.conf: add 127.0.0.1 or another server"
     return ""

@@ -12,7 +12,7 @@ from ipaddress import ip_network
 
 from larkpool.agent.settings import Layout
 from larkpool.shared import datapath
-from larkpool.shared.system import batch, has_ipv6, has_link, run, set_sysctls
+from larkpool.shared.system import batch, has_ipv6, has_link, quiet, run, set_sysctls
 
 GATEWAY, TRUNK = "lark-gw", "lark-sw"
 LOOPBACK, LOOPBACK_TRUNK = "lark-lo", "lark-losw"
@@ -28,11 +28,6 @@ def gateways(layout: Layout) -> list[str]:
     """The host's address in each of the jobs' subnets, with the prefix length."""
     subnets = [ip_network(subnet) for subnet in layout.subnets]
     return [f"{net[1]}/{net.prefixlen}" for net in subnets if net.version == 4 or has_ipv6()]
-
-
-def quiet(name: str) -> str:
-    """Keep the host's stack off a bridge port: the userspace datapath leaves it a copy of every frame."""
-    return f"link set {name} arp off" + (" addrgenmode none" if has_ipv6() else "")
 
 
 def drift(layout: Layout) -> list[str]:

@@ -9,7 +9,7 @@ from larkpool.agent import links
 from larkpool.agent.ports import NAMESPACES, PREFIX, Port
 from larkpool.agent.settings import Settings
 from larkpool.shared import datapath
-from larkpool.shared.system import batch, byte_counts, has_link, inside, set_sysctls
+from larkpool.shared.system import batch, byte_counts, has_link, inside, quiet, set_sysctls
 
 DNS_PORT = 53
 _PORT_GROUP, _DOOMED_GROUP = 7601, 7602
@@ -55,7 +55,7 @@ def create(ports: Sequence[Port], settings: Settings, routes: Callable[[Port], l
             f"netns add {port.name}",
             f"link add {port.name} group {_PORT_GROUP} mtu {mtu} numtxqueues 1 numrxqueues 1 type veth "
             f"peer name eth0 address {port.mac} mtu {mtu} numtxqueues 1 numrxqueues 1 netns {port.name}",
-            links.quiet(port.name),
+            quiet(port.name),
             f"link set {port.name} up",
         ]
     batch("ip", lines)

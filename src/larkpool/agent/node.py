@@ -21,6 +21,7 @@ STARTING = "the node agent is starting"
 CHANGING = "job networking is being changed"
 NO_LEASE = "no DHCP server has an address for a job"
 FULL = "every address for jobs on this node is in use"
+RESTING = "every free address for jobs waits for the controller to take its last job off the WAN switch"
 _ATTACH_PATIENCE = 60
 
 
@@ -58,17 +59,30 @@ class Node:
         with self.changed:
             return [(port, port.job) for port in self.busy.values() if port.job]
 
-    def identify(self, pid: int, claim: startd.Claim) -> Job:
-        """A slot without Bandwidth can hold no request, so only the others wait for the startd's answer."""
-        job = Job(pid, start_time(pid) or 0, claim.startd, claim.slot, claim.user, claim.bandwidth, 0, 0)
-        if claim.bandwidth:
-            job.requested = claim.bandwidth
-            if found := _ask_startd(claim.startd, claim.slot).get(claim.slot):
-                job.id, job.global_id = found.id, found.global_id
-                if found.request is not None:
-                    job.requested = min(found.request, claim.bandwidth)
-            job.limit = job.requested
+    def is_busy(self, port: Port) -> bool:
+        with self.changed:
+            return port in self.busy.values()
+
+    def identify(self, pid: int, claim: startd.Claim, for_certain: bool) -> Job:
+        """Most jobs need no query: a slot without Bandwidth can hold no request, and a user has one project.
+
+        Rules need the user ``for_certain``, as a claim can pass between the users of one accounting group.
+        """
+        job = Job(pid, start_time(pid) or 0, claim.startd, claim.slot, "", claim.bandwidth, claim.bandwidth, 0)
+        job.user, job.project = self.settings.policy.whose(claim.user)
+        unsure = len(self.settings.policy.members.get(job.user, ())) > 1 and self.settings.policy.controllers
+        if (claim.bandwidth or for_certain or unsure) and (
+            found := _ask_startd(claim.startd, claim.slot).get(claim.slot)
+        ):
+            self._name(job, found)
+            if found.request is not None:
+                job.requested = min(found.request, claim.bandwidth)
+        job.limit = job.requested
         return job
+
+    def _name(self, job: Job, found: startd.Running) -> None:
+        job.id, job.global_id = found.id, found.global_id
+        job.user, job.project = self.settings.policy.whose(found.user or job.user, found.project)
 
     def attach(self, job: Job) -> Port:
         """Give the job a port. Its cap holds on return; OVS adds the guarantee a moment later."""
@@ -116,7 +130,7 @@ class Node:
 
     def set_limit(self, port: Port, job: Job, limit: int) -> None:
         with self.changed:
-            if port not in self.busy.values():
+            if not self.is_busy(port):
                 raise NetworkError(f"job {job.id} has just ended")
             job.limit, self.stale = limit, True
             port.save()
@@ -137,16 +151,18 @@ class Node:
                     port.save()
         self.wake_keeper()
 
-    def name_jobs(self) -> None:
-        """Learn the ids of the jobs that attached without a query, in one query."""
+    def name_jobs(self) -> list[Port]:
+        """Learn the ids of the jobs that attached without a query, in one query. Returns their ports."""
         unnamed = [(port, job) for port, job in self.jobs() if not job.id]
         answers = {address: _ask_startd(address) for address in {job.startd for _, job in unnamed}}
         with self.changed:
             for port, job in unnamed:
                 # While its starter lives, the slot can't have passed to another job.
                 if (found := answers[job.startd].get(job.slot)) and start_time(job.pid) == job.started:
-                    job.id, job.global_id, self.stale = found.id, found.global_id, True
+                    self._name(job, found)
+                    self.stale = True
                     port.save()
+        return [port for port, job in unnamed if job.id]
 
 
 def _ask_startd(address: str, slot: str | None = None) -> dict[str, startd.Running]:

@@ -32,6 +32,10 @@ class Job:
     """The cap in force, which an operator can change. 0 is no cap."""
     id: str = ""
     global_id: str = ""
+    """Both are empty until the startd has been asked. Till then ``user`` is the one who claimed the slot."""
+    project: str = ""
+    shadow: str = ""
+    """The address of its access point."""
 
 
 @dataclass(eq=False)
@@ -66,11 +70,6 @@ class Port:
 
     def forget(self) -> None:
         (RECORDS / f"{self.index}.json").unlink(missing_ok=True)
-
-
-def mac_of(index: int, node: int) -> str:
-    """A locally administered address: 34 bits name the node, and the last 12 are the index."""
-    return ((node >> 28 & 0x3F) << 42 | 2 << 40 | (node & 0xFFFFFFF) << 12 | index).to_bytes(6).hex(":")
 
 
 def recorded() -> Iterator[Port]:

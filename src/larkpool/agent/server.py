@@ -10,6 +10,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax im
 from larkpool.agent import health, shim, startd
 from larkpool.agent.keeper import FAULTS
 from larkpool.agent.node import Node
+from larkpool.agent.surroundings import plain
+from larkpool.agent.warden import Warden
 from larkpool.shared.service import listen
 from larkpool.shared.system import NetworkError
 
@@ -20,8 +22,8 @@ _SO_MAX_PACING_RATE = 47
 
 
 class Server:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, warden: Warden) -> None:
+        self._node, self._warden = node, warden
 
     def start(self) -> None:
         listen(shim.SOCKET, self._attach)
@@ -34,11 +36,15 @@ class Server:
                 sockets = [stack.enter_context(socket.socket(fileno=descriptor)) for descriptor in descriptors]
                 if request != shim.REQUEST or not sockets:
                     raise NetworkError(f"the agent expected {shim.REQUEST!r} and a socket, and got {request[:40]!r}")
-                job = self._node.identify(pid, startd.peek_claim(sockets[0]))
+                job = self._node.identify(pid, startd.peek_claim(sockets[0]), bool(self._warden.rulebook.rules))
+                job.shadow = next(
+                    (plain(each.getpeername()[0]) for each in sockets[1:] if each.family != socket.AF_UNIX), ""
+                )
                 # The shadow's connection is the host's, outside the queues, and a job can stream its output down it.
                 for shadow in sockets[1:] if job.limit else ():
                     shadow.setsockopt(socket.SOL_SOCKET, _SO_MAX_PACING_RATE, struct.pack("L", job.limit // 8))
             port = self._node.attach(job)
+            self._warden.admit(port, job)
         except FAULTS as error:
             log.error("refused a starter: %s", error)
             connection.sendall(f"refused\0{error}".encode())

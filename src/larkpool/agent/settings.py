@@ -36,6 +36,12 @@ class Policy:
     block_size: int
     """Of each project's source ports under NAT, or 0 if no switch looks at them."""
 
+    def whose(self, user: str, asked: str = "") -> tuple[str, str]:
+        """The user as rules spell them, and their project: the one ``asked`` for only if they are in it."""
+        name, at, domain = user.rpartition("@")
+        projects = self.members.get(user := f"{name}{at}{domain.lower()}", [""])
+        return user, next((each for each in projects if each.lower() == asked.lower()), projects[0])
+
 
 @dataclass(frozen=True)
 class Settings:

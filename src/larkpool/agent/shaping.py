@@ -12,8 +12,10 @@ import socket
 import struct
 from collections.abc import Iterable
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.job_macs import mac_of
+
 from larkpool.agent.links import INBOUND, SHAPERS
-from larkpool.agent.ports import MAX_PORTS, Port, mac_of
+from larkpool.agent.ports import MAX_PORTS, Port
 from larkpool.agent.shares import Share
 from larkpool.shared.system import NetworkError, batch, run
 

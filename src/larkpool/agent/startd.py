@@ -6,6 +6,7 @@ import socket
 import struct
 from dataclasses import dataclass
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MBIT
 
 from larkpool.shared.system import NetworkError, run
@@ -31,6 +32,8 @@ class Running:
     global_id: str
     request: int | None
     """None when the job's request is anything but a plain number."""
+    user: str
+    project: str
 
 
 def peek_claim(update_socket: socket.socket) -> Claim:
@@ -76,12 +79,15 @@ def parse_claim(message: bytes) -> Claim:
 def running(startd: str, slot: str | None = None) -> dict[str, Running]:
     """The job in each slot, or in one."""
     only = ("-constraint", f"Name == {json.dumps(slot)}") if slot else ()
-    attributes = ("-attributes", "Name,JobId,GlobalJobId,RequestBandwidth")
+    attributes = ("-attributes", f"Name,JobId,GlobalJobId,RequestBandwidth,User,{PROJECT_ATTRIBUTE}")
     output = run("condor_status", "-direct", startd, "-json", *attributes, *only, timeout=20)
     jobs = {}
     for ad in json.loads(output or "[]", strict=False):
         if _JOB_ID.fullmatch(str(ad.get("JobId"))):
             request = ad.get("RequestBandwidth") or 0
             rate = request * MBIT if type(request) is int and request >= 0 else None
-            jobs[ad["Name"]] = Running(ad["JobId"], str(ad.get("GlobalJobId", ""))[:_MAX_LABEL], rate)
+            global_id, user, project = (
+                str(ad.get(key) or "")[:_MAX_LABEL] for key in ("GlobalJobId", "User", PROJECT_ATTRIBUTE)
+            )
+            jobs[ad["Name"]] = Running(ad["JobId"], global_id, rate, user, project)
     return jobs

@@ -72,6 +72,17 @@ def make_room(jobs: int, *, tracked: bool) -> None:
             _write(name, str(floor))
 
 
+def reserve_ports(first: int, last: int, *, wanted: bool) -> None:
+    """Keep the host's own connections off these ports, where its range for them has been widened that far."""
+    name, before = "ipv4/ip_local_reserved_ports", Record("/run/larkpool-ports.json")
+    if wanted and int((read("ipv4/ip_local_port_range") or "65535").split()[0]) <= last:
+        before.note(name, reserved := read(name) or "")
+        _write(name, ",".join(filter(None, [reserved, f"{first}-{last}"])))
+    elif name in before:
+        _write(name, before[name] + "\n")
+        before.forget(name)
+
+
 class Forwarding:
     """Turns forwarding on for the jobs' sake, and off again."""
 

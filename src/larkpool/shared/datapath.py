@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import socket
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from larkpool.shared.system import run, sockets_of
@@ -39,14 +40,19 @@ def clsact(device: str, direction: str) -> Hook:
     return Hook(device, "clsact", direction)
 
 
+def root(device: str) -> Hook:
+    """Of a port's qdiscs, OVS spares only the root."""
+    return Hook(device, "root handle 1: htb", "parent 1:")
+
+
 class Kernel:
     ovs_type = "system"
 
     def prepare(self, device: str) -> None:
         """Fit a device, in the calling thread's namespace, to send into the bridge."""
 
-    def tune(self, vswitchd: int) -> None:
-        """Fit ovs-vswitchd, given by its pid, to the ports that it has now."""
+    def tune(self, vswitchd: int, ports: Sequence[str]) -> None:
+        """Fit ovs-vswitchd, given by its pid, to the ports whose names begin with one of these."""
 
     def outbound(self, trunk: str, gateway: str) -> Hook:
         """Queued frames stay charged to the job's socket here, so its TCP slows down without a loss."""
@@ -62,17 +68,17 @@ class Userspace(Kernel):
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
             fcntl.ioctl(control, _SIOCETHTOOL, struct.pack("16sP16x", device.encode(), ctypes.addressof(request)))
 
-    def tune(self, vswitchd: int) -> None:
+    def tune(self, vswitchd: int, ports: Sequence[str]) -> None:
         """Enlarge the sockets that OVS reads our ports with. It has no setting for them, and the default of some 90
         frames loses a fifth of a stream at 500 Mbit/s."""
         for each in sockets_of(vswitchd):
-            if each.family == socket.AF_PACKET and each.getsockname()[0].startswith("lark"):
+            if each.family == socket.AF_PACKET and each.getsockname()[0].startswith(tuple(ports)):
                 each.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
 
     def outbound(self, trunk: str, gateway: str) -> Hook:
         """Divert a copy, as an egress hook does. The frame itself is charged to the one socket that OVS sends all
-        ports' traffic on, so one job's backlog would stall them all. OVS spares only a port's root qdisc."""
-        return Hook(trunk, "root handle 1: htb", "parent 1:")
+        ports' traffic on, so one job's backlog would stall them all."""
+        return root(trunk)
 
 
 def of(name: str) -> Kernel:

@@ -4,8 +4,8 @@
     host         update {version, full, put: {KEY: entry}, drop: [KEY]}; the first is full, and replaces all before it
     controller   done {refused: {KEY: reason}, released: [KEY]}, once the switches have that update
     controller   released {released: [KEY]}, for dropped keys that a switch out of reach still had
-    controller   peers {full, put: {address: user}, drop: [address]}, to the hosts that isolate jobs
-    controller   count {ask}, and the host: counts {ask, time, bytes: {KEY: [in, out]}}
+    controller   peers {full, peers: {address: [user, project] or null}}, to the hosts that isolate jobs
+    controller   question {ask, about, arguments}, and the host: answer {ask, time, result}
     host         renew, and the controller: certificate {certificate}
     host         ping, and the controller: pong
 

@@ -28,8 +28,8 @@ _RENEW_EVERY = 6 * 3600
 
 
 class Reporter:
-    """``count`` gives the bytes in and out under each key, and ``handlers`` take messages by type. The reporter's
-    thread calls them."""
+    """``count`` gives the bytes in and out under each key, ``answers`` serve other questions, and ``handlers`` take
+    messages by type. The reporter's thread calls them."""
 
     def __init__(
         self,
@@ -37,9 +37,11 @@ class Reporter:
         controllers: Sequence[str],
         count: Callable[[], Counts] = dict,
         handlers: Mapping[str, Callable[[Message], None]] | None = None,
+        answers: Mapping[str, Callable[..., object]] | None = None,
         held_file: Path | None = None,
     ) -> None:
-        self._identity, self._controllers, self._count = identity, controllers, count
+        self._identity, self._controllers = identity, controllers
+        self._answers: dict[str, Callable[..., object]] = {"count": count, **(answers or {})}
         self._handlers, self._held_file = handlers or {}, held_file
         self._lock = threading.Lock()
         self._entries: dict[str, Mapping[str, Any]] = {}
@@ -155,10 +157,10 @@ class Reporter:
             raise ProtocolError(message["reason"])
         if kind == "certificate":
             self._identity.install(message["certificate"])
-        elif kind == "count":
-            counts = self._count()
+        elif kind == "question" and message["about"] in self._answers:
+            result = self._answers[message["about"]](**message["arguments"])
             self._flush(line)
-            line.send("counts", {"ask": message["ask"], "time": time.monotonic(), "bytes": counts})
+            line.send("answer", {"ask": message["ask"], "time": time.monotonic(), "result": result})
         elif kind in ("done", "released"):
             for key, reason in message.get("refused", {}).items():
                 log.error("the controller refuses %s: %s", key, reason)

@@ -45,6 +45,11 @@ def has_ipv6() -> bool:
     return os.path.isdir("/proc/sys/net/ipv6")
 
 
+def quiet(name: str) -> str:
+    """Keep the host's stack off a bridge port: the userspace datapath leaves it a copy of every frame."""
+    return f"link set {name} arp off" + (" addrgenmode none" if has_ipv6() else "")
+
+
 def has_link(name: str) -> bool:
     try:
         return bool(socket.if_nametoindex(name))

@@ -1,0 +1,115 @@
+"""One switch's flows: those that are wanted, those that it has, and the difference. No input or output."""
+
+import hashlib
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from larkpool.controller.flows import Flows
+from larkpool.controller.openflow import Key, Listed
+
+TAG, TAG_MASK = 0x4C << 56, 0xFF << 56
+"""In the cookie of each flow of ours. The rest of it says which host the flow is for."""
+
+
+class Flow(NamedTuple):
+    cookie: int
+    instructions: bytes
+
+
+class Change(NamedTuple):
+    key: Key
+    cookie: int
+    instructions: bytes | None
+    """None deletes."""
+
+
+def cookie_of(owner: str) -> int:
+    return TAG | int.from_bytes(hashlib.sha256(owner.encode()).digest()[:7])
+
+
+class Table:
+    def __init__(self, awaited: Iterable[int], size: int | None = None) -> None:
+        """The flows with an ``awaited`` cookie stay until `settle` is called for it: their host may be on its way."""
+        self.size = size
+        self.wanted: dict[Key, Flow] = {}
+        self.present: dict[Key, Flow] = {}
+        self.refused: dict[Key, str] = {}
+        self.overflow: set[Key] = set()
+        self.dirty: set[Key] = set()
+        self._groups: dict[Hashable, tuple[Key, ...]] = {}
+        self._awaited: dict[int, list[Key]] = {cookie: [] for cookie in awaited}
+        self._shared: dict[tuple[int, bytes], Flow] = {}
+
+    def replace(self, group: Hashable, cookie: int, flows: Flows) -> None:
+        """No two groups may want one key at a time."""
+        for key in self._groups.pop(group, ()):
+            del self.wanted[key]
+            self.dirty.add(key)
+        for key, instructions in flows.items():
+            self.wanted[key] = self._flow(cookie, instructions)
+        if flows:
+            self._groups[group] = tuple(flows)
+            self.dirty.update(flows)
+
+    def settle(self, cookie: int) -> None:
+        self.dirty.update(self._awaited.pop(cookie, ()))
+
+    def found(self, listed: Iterable[Listed]) -> None:
+        """Take the switch's word for what it has."""
+        self.present = {each.key: self._flow(each.cookie, each.instructions) for each in listed}
+        self._awaited = {cookie: [] for cookie in self._awaited}
+        self.refused.clear()
+        self.dirty = set(self.wanted)
+        for key, flow in self.present.items():
+            if flow.cookie in self._awaited:
+                self._awaited[flow.cookie].append(key)
+            else:
+                self.dirty.add(key)
+
+    def differences(self) -> list[Key]:
+        return [key for key in self.dirty if self.wanted.get(key) != self.present.get(key)]
+
+    def take_changes(self) -> list[Change]:
+        """They count as made. Additions come first, so that traffic that moves between flows always has one."""
+        additions, deletions = [], []
+        for key in self.dirty:
+            wanted, present = self.wanted.get(key), self.present.get(key)
+            if wanted and wanted is not present:
+                additions.append(key)
+            elif present and not wanted:
+                deletions.append(key)
+        for key in self.dirty if self.refused or self.overflow else ():
+            self.refused.pop(key, None)
+            self.overflow.discard(key)
+        self.dirty = set()
+        changes = self._add(additions)
+        changes += [Change(key, self.present.pop(key).cookie, None) for key in deletions]
+        if deletions and self.overflow:
+            waiting, self.overflow = self.overflow, set()
+            changes += self._add(list(waiting))
+        return changes
+
+    def refuse(self, change: Change, reason: str) -> None:
+        self.refused[change.key] = reason
+        if change.instructions is not None:
+            self.present.pop(change.key, None)
+
+    def keys_of(self, group: Hashable) -> tuple[Key, ...]:
+        return self._groups.get(group, ())
+
+    def _add(self, keys: list[Key]) -> list[Change]:
+        changes = []
+        # Where room is short, the fixed flows, whose cookie is the bare tag, come first.
+        for key in keys if self.size is None else sorted(keys, key=lambda key: self.wanted[key].cookie != TAG):
+            if self.size is not None and len(self.present) >= self.size and key not in self.present:
+                self.overflow.add(key)
+            else:
+                flow = self.present[key] = self.wanted[key]
+                changes.append(Change(key, *flow))
+        return changes
+
+    def _flow(self, cookie: int, instructions: bytes) -> Flow:
+        """Equal flows are one object."""
+        if not (flow := self._shared.get((cookie, instructions))):
+            flow = self._shared[cookie, instructions] = Flow(cookie, instructions)
+        return flow
