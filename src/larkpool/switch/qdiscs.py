@@ -46,7 +46,7 @@ def ensure(shapers: Sequence[str], queues: Sequence[Queue], diverted: Mapping[st
         )
     except NetworkError:
         batch("tc", [f"{place} bfifo limit {size}" for place, size in places])
-    nftables.apply([*nftables.without(_TABLE), *_rules(list(diverted))])
+    nftables.apply([*nftables.without(_TABLE), *_rules(list(diverted), queues)])
     for port, shaper in diverted.items():
         if not (hook := datapath.root(port)).diverts(shaper):
             batch("tc", hook.divert(shaper))
@@ -62,16 +62,21 @@ def _backlog(queue: Queue) -> int:
     return min(max(int(queue.max_rate / 8 * _BACKLOG_SECONDS), _LEAST_BACKLOG), _MOST_BACKLOG)
 
 
-def _rules(ports: Sequence[str]) -> list[str]:
+def _rules(ports: Sequence[str], queues: Sequence[Queue]) -> list[str]:
     """In userspace set_queue doesn't reach the kernel, so every flow puts the queue in the DSCP, whatever was there."""
-    classes = ", ".join(f"{number} : {_class(number)}" for number in range(64))
+    # Not a map, which nft compiles wrongly for IPv6.
+    classes = [
+        f"{ip} dscp {queue.number} {ip} dscp set 0 meta priority set {_class(queue.number)} accept"
+        for queue in queues
+        for ip in nftables.FAMILIES.values()
+    ]
     lines = []
     for number, port in enumerate(ports):
         lines += [
             f"table {_TABLE} {{ chain port{number} {{",
             f'type filter hook egress device "{port}" priority filter',
+            *classes,
             f"meta priority set {_class(FIXED_NUMBERS[CONTROL])}",
-            *(f"meta priority set {ip} dscp map {{ {classes} }} {ip} dscp set 0" for ip in ("ip", "ip6")),
             "}; }",
         ]
     return lines

@@ -11,7 +11,7 @@ import json
 from collections.abc import Sequence
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import host_network, wan_bridge
-from ansible_collections.larkpool.htcondor.plugins.module_utils.wan_queues import CONTROL, Queue
+from ansible_collections.larkpool.htcondor.plugins.module_utils.wan_queues import Queue
 
 from larkpool.shared import datapath
 from larkpool.shared.bridge import Qos, Wanted
@@ -85,4 +85,4 @@ class Wiring:
 
 def _config(queue: Queue) -> dict[str, int]:
     burst = int(queue.max_rate * _BURST_SECONDS)
-    return {"min-rate": queue.rate, "max-rate": queue.max_rate, "burst": burst, "priority": int(queue.name != CONTROL)}
+    return {"min-rate": queue.rate, "max-rate": queue.max_rate, "burst": burst}
