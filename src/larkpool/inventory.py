@@ -1,9 +1,10 @@
-"""Plans an inventory outside a playbook run, reading it with Ansible's own code."""
+"""Reads and plans an inventory outside a playbook run, with Ansible's own code."""
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import yaml
 from ansible import constants, context
@@ -20,23 +21,22 @@ if TYPE_CHECKING:
     from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
 
 
-def plan_sources(
+class InventoryError(Exception):
+    """Each argument is a source, its fault and the remedy."""
+
+
+@contextlib.contextmanager
+def opened(
     sources: Sequence[str],
     extra_vars: Sequence[str] = (),
     vault_ids: Sequence[str] = (),
     vault_password_files: Sequence[str] = (),
     ask_vault_pass: bool = False,
-) -> "Plan":
+) -> Iterator[tuple[InventoryManager, VariableManager, DataLoader]]:
     """Once per process: Ansible keeps its arguments and secrets in globals."""
     _hand_imports_to_ansible()
-    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Problem
-    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
-    from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import plan_hostvars
-
     if missing := [source for source in sources if "," not in source and not Path(source).exists()]:
-        return Plan(
-            {}, [Problem(source, "no such file or directory", "Check the path after -i.") for source in missing]
-        )
+        raise InventoryError(*((source, "no such file or directory", "Check the path after -i.") for source in missing))
     context.CLIARGS = ImmutableDict(extra_vars=tuple(extra_vars), basedir=False)
     # Otherwise a file that can't be parsed is a warning, and its hosts are silently missing.
     constants.INVENTORY_ANY_UNPARSED_IS_FAILED = True
@@ -50,12 +50,25 @@ def plan_sources(
             auto_prompt=False,
         )
         inventory = InventoryManager(loader, list(sources))
-        hostvars = HostVars(inventory, VariableManager(loader, inventory), loader)
-        return plan_hostvars(inventory.get_groups_dict(), hostvars, loader)
+        yield inventory, VariableManager(loader, inventory), loader
     except AnsibleError as error:
         faults = {source: fault for source in sources if (fault := _yaml_fault(Path(source)))}
         faults = faults or {", ".join(sources): error.message}
-        return Plan({}, [Problem(where, fault, "Ansible can't read it as it is.") for where, fault in faults.items()])
+        raise InventoryError(*((*fault, "Ansible can't read it as it is.") for fault in faults.items())) from error
+
+
+def plan_sources(sources: Sequence[str], *options: Any) -> "Plan":
+    """The options are those of ``opened``."""
+    try:
+        with opened(sources, *options) as (inventory, variables, loader):
+            from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import plan_hostvars
+
+            return plan_hostvars(inventory.get_groups_dict(), HostVars(inventory, variables, loader), loader)
+    except InventoryError as error:
+        from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Problem
+        from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
+
+        return Plan({}, [Problem(*fault) for fault in error.args])
 
 
 def _yaml_fault(path: Path) -> str | None:

@@ -10,13 +10,17 @@ from typing import Any
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import is_site_file
 
 
-def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser("plan", help="check an inventory, touching no host", description=__doc__)
-    parser.add_argument("-i", "--inventory", action="append", required=True, help="as for ansible-playbook")
+def add_inventory_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("-i", "--inventory", action="append", required=required, help="as for ansible-playbook")
     parser.add_argument("-e", "--extra-vars", action="append", default=[], help="as for ansible-playbook")
     parser.add_argument("--vault-id", action="append", default=[], help="as for ansible-playbook")
     parser.add_argument("--vault-password-file", action="append", default=[], help="as for ansible-playbook")
     parser.add_argument("-J", "--ask-vault-pass", action="store_true", help="ask for the vault's password")
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser("plan", help="check an inventory, touching no host", description=__doc__)
+    add_inventory_options(parser, required=True)
     parser.add_argument("--out", type=Path, metavar="DIR", help="write each host's HTCondor files under DIR/HOST/")
     parser.add_argument("--json", action="store_true", help="report in JSON")
     parser.set_defaults(run=run)

@@ -1,4 +1,4 @@
-"""The demo: jobs ask for bandwidth in a fresh pool, and iperf3 says what they get."""
+"""In a fresh pool, jobs ask for bandwidth and get it (demo), or projects share a narrow WAN link (wan)."""
 
 import argparse
 import itertools
@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from larkpool.lab import Job, Lab, LabError
+from larkpool.lab import Job, Lab, LabError, experiments, wan_report
 from larkpool.lab.report import Measurement, plot, table
 from larkpool.lab.rootfs import IPERF_PORTS
 from larkpool.lab.terminal import attend
@@ -50,29 +50,50 @@ def measure(lab: Lab) -> list[Measurement]:
     return measurements
 
 
-def _show(lab: Lab, keep: bool, picture: Path) -> None:
+def _requests(lab: Lab, picture: Path) -> str:
+    lab.progress("[3/3] Running jobs that send to and from the host wan")
+    measurements = measure(lab)
+    plot(measurements, picture)
+    return table(measurements)
+
+
+def _shares(lab: Lab, picture: Path) -> str:
+    lab.progress("[3/3] Running jobs and transfers that send to the host wan as fast as they can")
+    experiments.prepare(lab)
+    outcomes = []
+    for number, experiment in enumerate(experiments.SHOWN, 1):
+        lab.progress(f"  {experiment.title} ({number} of {len(experiments.SHOWN)})")
+        outcomes.append(experiments.perform(lab, experiment))
+    wan_report.plot(outcomes, picture)
+    return wan_report.table(outcomes)
+
+
+SITES = {"demo": _requests, "wan": _shares}
+
+
+def _show(lab: Lab, site: str, keep: bool, picture: Path) -> None:
     with lab.borrowed(keep):
-        lab.progress("[1/3] Starting the hosts of inventories/demo")
-        lab.up("demo")
+        lab.progress(f"[1/3] Starting the hosts of inventories/{site}")
+        lab.up(site)
         lab.progress("[2/3] Converging them with larkpool.htcondor.site")
         lab.converge()
-        lab.progress("[3/3] Running jobs that send to and from the host wan")
-        measurements = measure(lab)
-    print(f"\n{table(measurements)}\n")
-    plot(measurements, picture)
+        results = SITES[site](lab, picture)
+    print(f"\n{results}\n")
     print(f"Plot: {picture}")
     if lab.state.exists():
         print("The lab is up. Try: .venv/bin/larkpool lab exec --user user1 ap1 -- condor_status")
     else:
-        print("The lab is down again. To look around in it, run bin/demo --keep.")
+        print(f"The lab is down again. To look around in it, run bin/demo{f' {site}' * (site != 'demo')} --keep.")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bin/demo", description=__doc__)
+    parser.add_argument("site", nargs="?", default="demo", choices=SITES, help="the inventory to show (demo)")
     parser.add_argument("--keep", action="store_true", help="leave the lab up afterwards")
-    parser.add_argument("--plot", type=Path, default=Path("out/demo.png"), help="where the plot goes (%(default)s)")
+    parser.add_argument("--plot", type=Path, help="where the plot goes (out/demo.png or out/wan.png)")
     args = parser.parse_args()
-    return attend(parser.prog, lambda lab: _show(lab, args.keep, args.plot.resolve()))
+    picture = (args.plot or Path(f"out/{args.site}.png")).resolve()
+    return attend(parser.prog, lambda lab: _show(lab, args.site, args.keep, picture))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,18 @@ def read_hostvars(inventory: Path) -> dict[str, dict[str, Any]]:
     return {name: hostvars.get(name, {}) for group in listing.values() for name in group.get("hosts", ())}
 
 
+def connection(state: Path) -> dict[str, Any]:
+    """Extra variables. They beat any in the inventory, so rehearsing a real site's never reaches the real site."""
+    return {
+        "ansible_connection": "ssh",
+        "ansible_ssh_args": f"-F {state}/ssh_config",
+        **dict.fromkeys(("ansible_ssh_common_args", "ansible_ssh_extra_args"), ""),
+        **dict.fromkeys(("ansible_sftp_extra_args", "ansible_scp_extra_args"), ""),
+        **dict.fromkeys(("ansible_user", "ansible_ssh_user"), "root"),
+        **dict.fromkeys(("ansible_port", "ansible_ssh_port"), 22),
+    }
+
+
 def execute(
     state: Path,
     target: Mapping[str, Any],
@@ -75,15 +87,6 @@ def execute(
     """Run a playbook or a module; ``target`` says which, in ansible-runner's words."""
     import ansible_runner  # Slow to import, and `lab exec` doesn't need it.
 
-    # Extra variables beat any in the inventory, so rehearsing a real site's inventory never reaches the real site.
-    connection = {
-        "ansible_connection": "ssh",
-        "ansible_ssh_args": f"-F {state}/ssh_config",
-        **dict.fromkeys(("ansible_ssh_common_args", "ansible_ssh_extra_args"), ""),
-        **dict.fromkeys(("ansible_sftp_extra_args", "ansible_scp_extra_args"), ""),
-        **dict.fromkeys(("ansible_user", "ansible_ssh_user"), "root"),
-        **dict.fromkeys(("ansible_port", "ansible_ssh_port"), 22),
-    }
     outcome = Run()
     interrupted = threading.Event()
 
@@ -103,7 +106,7 @@ def execute(
     with tempfile.TemporaryDirectory(dir=state) as private:
         # In a file, since tests pass secrets too.
         extra = Path(private, "variables.json")
-        extra.write_text(json.dumps({**variables, **connection}))
+        extra.write_text(json.dumps({**variables, **connection(state)}))
         thread, runner = ansible_runner.run_async(
             private_data_dir=private,
             project_dir=os.getcwd(),

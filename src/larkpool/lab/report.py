@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-# TCP's payload in a full Ethernet frame: the most that a job can see of its rate.
-TCP_SHARE = 1448 / 1514
+# By IP version, TCP's payload in a full Ethernet frame: the most that a job can see of its rate.
+TCP_SHARES = {4: 1448 / 1514, 6: 1428 / 1514}
+TCP_SHARE = TCP_SHARES[4]
 BAR_WIDTH = 24
 COLOURS = {"upload": "#0072b2", "download": "#e69f00"}
 
@@ -58,7 +60,11 @@ def plot(measurements: Sequence[Measurement], path: Path) -> None:
     totals.set(title=f"Whole transfer (TCP tops out at {TCP_SHARE:.1%})", xlabel="request_bandwidth", ylabel="Mbit/s")
     totals.legend(frameon=False)
     seconds.set(title="Each second (dashed: requested)", xlabel="Seconds into the transfer")
-    for axes in (totals, seconds):
+    save(figure, path)
+
+
+def save(figure: Any, path: Path) -> None:
+    for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
