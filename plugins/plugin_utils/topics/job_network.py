@@ -22,6 +22,10 @@ _MOST_READY = 256
 _MOST_LOOPBACK_PORTS = 32
 _FIXED = {
     "STARTER": f"{_SCRIPTS}/shim.py",
+    # 23.9 opens its output transfer's socket as the job's user. A port that only root can bind shows it to be the
+    # starter's all the same, so that it passes a rule that blocks the job.
+    "STARTER.OUT_LOWPORT": 700,
+    "STARTER.OUT_HIGHPORT": 1023,
     # A container made by dockerd would not be in the job's namespace.
     "DOCKER": None,
     "STARTD_CRON_LARKPOOL_NETWORK_EXECUTABLE": f"{_SCRIPTS}/health.py",

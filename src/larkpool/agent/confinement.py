@@ -49,8 +49,8 @@ def script(
             f"{ip} saddr @resolvers{version} th sport 53 accept",
         ]
     chains = {
-        # What a closed socket still has to send has no owner.
-        "condor": [f"{owners} accept", "meta skuid >= 0 return", "accept"],
+        # Only root can bind a low port. What a closed socket still has to send has no owner.
+        "condor": [f"{owners} accept", "tcp sport < 1024 accept", "meta skuid >= 0 return", "accept"],
         # An open connection stalls, and goes on when the rule is lifted. A new one fails at once.
         "refuse": [f"{_OPENING} reject with tcp reset", "meta l4proto tcp drop", "reject with icmpx admin-prohibited"],
     }

@@ -35,6 +35,7 @@ _OWN = {
     "ipv4/conf/eth0/accept_redirects": 0,
     "ipv4/conf/eth0/route_localnet": 1,
     "ipv4/conf/eth0/rp_filter": 0,
+    "ipv4/ip_unprivileged_port_start": 1024,
     "ipv6/conf/eth0/accept_dad": 0,
     "ipv6/conf/eth0/accept_ra": 0,
     "ipv6/conf/eth0/disable_ipv6": 0,

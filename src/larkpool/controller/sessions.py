@@ -150,8 +150,10 @@ class Sessions:
 
     async def run(self) -> None:
         """The work that no message asks for."""
+        # A host takes a while to notice that its last controller has hung.
+        start = time.monotonic() + max(2 * protocol.DEAD_AFTER - self._settings.expiry, 0)
         for host in self._registry.hosts.values():
-            host.silent_since = None if host.connected else time.monotonic()
+            host.silent_since = None if host.connected else start
         while True:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), 1)
