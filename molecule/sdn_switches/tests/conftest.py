@@ -1,0 +1,1 @@
+from sdn_fixtures import *  # noqa: F403
