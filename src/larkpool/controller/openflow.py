@@ -10,7 +10,8 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 Key = bytes
 """What tells one flow of a table from another: its priority, then its match's fields in the order of their numbers."""
 
-ALL_BITS = 2**64 - 1
+TAG, TAG_MASK = 0x4C << 56, 0xFF << 56
+"""In the cookie of each flow of ours. The rest of it says which host the flow is for."""
 _FIELD = struct.Struct("!HBB")
 _FLOW_MOD = struct.Struct("!BBHI QQBB4x 2s III4x HH")
 _FLOW_STATS = struct.Struct("!H10x 2s10x Q16x 2xH")
@@ -41,7 +42,8 @@ def instructions(port: int, queue: int | None = None, in_dscp: bool = False) -> 
 def flow_mod(xid: int, table: int, cookie: int, flow: Key, to_do: bytes | None) -> bytes:
     """Adds or replaces a flow or, with nothing ``to_do``, deletes it."""
     body = flow[2:] + bytes(-(len(flow) + 2) % 8) + (to_do or b"")
-    command, mask = (ofp.OFPFC_DELETE_STRICT, ALL_BITS) if to_do is None else (ofp.OFPFC_ADD, 0)
+    # Given a whole cookie, Open vSwitch would go through all of that host's flows to find one.
+    command, mask = (ofp.OFPFC_DELETE_STRICT, TAG_MASK) if to_do is None else (ofp.OFPFC_ADD, 0)
     header = (ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD, _FLOW_MOD.size + len(body), xid)
     anywhere = (ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY)
     return (

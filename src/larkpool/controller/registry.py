@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from larkpool.controller import flows
 from larkpool.controller.claims import Claim, ClaimError, Rights, Traffic, unpacked
+from larkpool.controller.openflow import TAG
 from larkpool.controller.settings import Settings
-from larkpool.controller.table import TAG, Table, cookie_of
+from larkpool.controller.table import Table, cookie_of
 from larkpool.shared.protocol import MAX_ENTRIES
 
 MAX_TRAFFIC = 50_000

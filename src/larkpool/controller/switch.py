@@ -12,8 +12,9 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from larkpool.controller import openflow
 from larkpool.controller.app import Connection, RefusedError
+from larkpool.controller.openflow import TAG, TAG_MASK
 from larkpool.controller.settings import SwitchSettings
-from larkpool.controller.table import TAG, TAG_MASK, Table
+from larkpool.controller.table import Table
 
 log = logging.getLogger(__name__)
 

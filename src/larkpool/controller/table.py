@@ -5,10 +5,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from larkpool.controller.flows import Flows
-from larkpool.controller.openflow import Key, Listed
-
-TAG, TAG_MASK = 0x4C << 56, 0xFF << 56
-"""In the cookie of each flow of ours. The rest of it says which host the flow is for."""
+from larkpool.controller.openflow import TAG, Key, Listed
 
 
 class Flow(NamedTuple):

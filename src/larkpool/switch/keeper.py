@@ -14,7 +14,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.wan_queues impor
 
 from larkpool.shared.bridge import Bridge, vswitchd_pid
 from larkpool.shared.system import NetworkError, has_link
-from larkpool.switch import control_channel, qdiscs
+from larkpool.switch import control_channel, lending, qdiscs
 from larkpool.switch.base_flows import BaseFlows
 from larkpool.switch.settings import Settings
 from larkpool.switch.wiring import Wiring
@@ -54,6 +54,9 @@ class Keeper:
                     break
                 if found:
                     repair()
+            # No fault: Open vSwitch undoes this whenever any device of the host changes.
+            for shaper in self._wiring.shapers if mend and self._settings.enabled else ():
+                lending.tune(shaper, self._queues(), self._settings.rate, offloaded=not self._wiring.diverted)
             if faults and mend and self.problem != STARTING:
                 log.warning("mended: %s", "; ".join(faults[:10]))
             return faults

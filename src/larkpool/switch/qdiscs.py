@@ -10,11 +10,12 @@ from larkpool.shared.system import NetworkError, batch, run
 
 _TABLE = "netdev larkpool_wan"
 _BACKLOG_SECONDS = 0.1
-# The least has room for two offloaded packets.
-_LEAST_BACKLOG, _MOST_BACKLOG = 140_000, 64 << 20
+_MOST_BACKLOG = 64 << 20
+# Room for two offloaded packets is a second of a slow queue. In userspace there are none, and 20 frames do.
+_LEAST_BACKLOG, _LEAST_IN_USERSPACE = 140_000, 30_000
 
 
-def _class(number: int) -> str:
+def class_of(number: int) -> str:
     return f"1:{number + 1:x}"
 
 
@@ -22,7 +23,7 @@ def drift(shapers: Sequence[str], queues: Sequence[Queue], diverted: Mapping[str
     faults = []
     for shaper in shapers:
         leaves = {qdisc.get("parent") for qdisc in json.loads(run("tc", "-json", "qdisc", "show", "dev", shaper))}
-        faults += [f"{shaper} lacks the queue {queue.name}" for queue in queues if _class(queue.number) not in leaves]
+        faults += [f"{shaper} lacks the queue {queue.name}" for queue in queues if class_of(queue.number) not in leaves]
     faults += [
         f"traffic goes round {shaper}" for port, shaper in diverted.items() if not datapath.root(port).diverts(shaper)
     ]
@@ -33,8 +34,11 @@ def drift(shapers: Sequence[str], queues: Sequence[Queue], diverted: Mapping[str
 
 def ensure(shapers: Sequence[str], queues: Sequence[Queue], diverted: Mapping[str, str]) -> None:
     """The default leaf holds 1,000 frames, which is seconds of a slow queue and too little for a fast one."""
+    least = _LEAST_IN_USERSPACE if diverted else _LEAST_BACKLOG
     places = [
-        (f"qdisc replace dev {shaper} parent {_class(q.number)}", _backlog(q)) for shaper in shapers for q in queues
+        (f"qdisc replace dev {shaper} parent {class_of(q.number)}", _backlog(q, least))
+        for shaper in shapers
+        for q in queues
     ]
     try:
         batch(
@@ -58,15 +62,15 @@ def remove(ports: Sequence[str]) -> None:
     nftables.apply(nftables.without(_TABLE))
 
 
-def _backlog(queue: Queue) -> int:
-    return min(max(int(queue.max_rate / 8 * _BACKLOG_SECONDS), _LEAST_BACKLOG), _MOST_BACKLOG)
+def _backlog(queue: Queue, least: int) -> int:
+    return min(max(int(queue.max_rate / 8 * _BACKLOG_SECONDS), least), _MOST_BACKLOG)
 
 
 def _rules(ports: Sequence[str], queues: Sequence[Queue]) -> list[str]:
     """In userspace set_queue doesn't reach the kernel, so every flow puts the queue in the DSCP, whatever was there."""
     # Not a map, which nft compiles wrongly for IPv6.
     classes = [
-        f"{ip} dscp {queue.number} {ip} dscp set 0 meta priority set {_class(queue.number)} accept"
+        f"{ip} dscp {queue.number} {ip} dscp set 0 meta priority set {class_of(queue.number)} accept"
         for queue in queues
         for ip in nftables.FAMILIES.values()
     ]
@@ -76,7 +80,7 @@ def _rules(ports: Sequence[str], queues: Sequence[Queue]) -> list[str]:
             f"table {_TABLE} {{ chain port{number} {{",
             f'type filter hook egress device "{port}" priority filter',
             *classes,
-            f"meta priority set {_class(FIXED_NUMBERS[CONTROL])}",
+            f"meta priority set {class_of(FIXED_NUMBERS[CONTROL])}",
             "}; }",
         ]
     return lines

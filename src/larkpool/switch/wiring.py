@@ -21,7 +21,7 @@ from larkpool.switch.settings import Settings
 UP, DOWN = "lark-up", "lark-down"
 _SHAPERS = {"lark-wan-out": wan_bridge.OUTBOUND_SHAPER, "lark-wan-in": wan_bridge.INBOUND_SHAPER}
 # OVS's default is one frame, which a fast queue outruns whenever a timer is late.
-_BURST_SECONDS = 0.005
+BURST_SECONDS = 0.005
 
 
 class Wiring:
@@ -67,7 +67,8 @@ class Wiring:
         if not self._settings.enabled:
             return Wanted(self.datapath.ovs_type, ports, {}, "standalone")
         qos = Qos(
-            self._settings.rate, {queue.number: (_config(queue), {"larkpool-name": queue.name}) for queue in queues}
+            self._settings.rate,
+            {queue.number: (_config(queue), {"larkpool-name": queue.name}) for queue in queues},
         )
         return Wanted(
             self.datapath.ovs_type,
@@ -84,5 +85,5 @@ class Wiring:
 
 
 def _config(queue: Queue) -> dict[str, int]:
-    burst = int(queue.max_rate * _BURST_SECONDS)
+    burst = int(queue.max_rate * BURST_SECONDS)
     return {"min-rate": queue.rate, "max-rate": queue.max_rate, "burst": burst}
