@@ -21,6 +21,13 @@ LOCK = "/run/larkpool-xrootd.lock"
 _PATIENCE = 30
 
 
+def refuse_users_link(export: str) -> None:
+    """A user who can replace an export with a link would choose what the servers give out."""
+    for path in (Path(export), *Path(export).parents):
+        if path.is_symlink() and path.lstat().st_uid:
+            raise DaemonError(f"the export {export} leads through {path}, a user's link: export the real directory")
+
+
 def _processes(unit: str) -> set[int]:
     for root in _CGROUPS:
         with contextlib.suppress(OSError), open(f"{root}/system.slice/{unit}/cgroup.procs") as listing:

@@ -167,6 +167,7 @@ def _installed() -> dict[str, str | None]:
 def _check_host(module: AnsibleModule, servers: files.Servers) -> None:
     for export in servers["exports"]:
         path = export["path"]
+        units.refuse_users_link(path)
         if not os.path.isdir(path) and (export["mode"] is None or os.path.lexists(path)):
             raise DaemonError(f"the export {path} is not a directory on this host: make it, or give the export a mode")
     real = sorted((os.path.realpath(export["path"]) + "/", export["path"]) for export in servers["exports"])

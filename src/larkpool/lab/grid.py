@@ -5,6 +5,7 @@ import functools
 import ipaddress
 from pathlib import Path
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils import transfer_credentials
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -69,8 +70,6 @@ class Grid:
 
     def prepare(self, root: Path, host: HostSpec) -> None:
         """Put credentials where the grid's programs, and the role's defaults, look for them."""
-        from ansible_collections.larkpool.htcondor.plugins.module_utils import transfer_credentials
-
         security = root / "etc/grid-security"
         for name, text in transfer_credentials.authorities(self._authority.certificate)[1].items():
             write(security / "certificates" / Path(name).name, text)

@@ -8,11 +8,11 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from larkpool.lab import cache, container, grid, guest, playbooks, rootfs, ssh
+from larkpool.lab import cache, container, guest, playbooks, rootfs, ssh
 from larkpool.lab.host import Host
 from larkpool.lab.playbooks import Run
 from larkpool.lab.spec import HostSpec, host_specs
@@ -111,12 +111,14 @@ class Lab:
             write(self._record, json.dumps(record))
 
     def _create(self, specs: Sequence[HostSpec]) -> None:
+        from larkpool.lab import grid  # Slow to import, and `lab exec` doesn't need it.
+
         self.state.mkdir(parents=True, mode=0o700)
         keys = ssh.set_up(self.state, self.wire, specs)
         self.wire.create(specs)
         credentials = grid.Grid()
         for spec in specs:
-            self._start(spec, specs, keys, credentials)
+            self._start(spec, specs, keys, credentials.prepare)
         for spec in specs:
             Host(spec, self.state).wait_booted()
             if spec.guest:
@@ -125,12 +127,14 @@ class Lab:
                 grid.install_clients(Host(spec, self.state))
             self.progress(f"  {spec.name:<10} up       {spec.address}, {spec.address6} ({spec.image})")
 
-    def _start(self, spec: HostSpec, specs: Sequence[HostSpec], keys: Path, credentials: grid.Grid) -> None:
+    def _start(
+        self, spec: HostSpec, specs: Sequence[HostSpec], keys: Path, equip: Callable[[Path, HostSpec], None]
+    ) -> None:
         directory = Host(spec, self.state).directory
         root = rootfs.mount(cache.root(spec.image, self.progress), directory)
         rootfs.prepare(root, spec, specs, keys)
         if spec.grid != "none":
-            credentials.prepare(root, spec)
+            equip(root, spec)
         volumes = {"/srv/wheelhouse": cache.wheelhouse(self.progress)}
         if spec.packages:
             volumes["/srv/packages"] = cache.repository(cache.IMAGES[spec.image].suite, spec.packages, self.progress)

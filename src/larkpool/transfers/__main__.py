@@ -11,6 +11,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import T
 from ansible_collections.larkpool.htcondor.plugins.module_utils.transfer_files import is_within
 
 from larkpool.shared import service
+from larkpool.transfers import kernel
 from larkpool.transfers.watcher import Watcher
 
 
@@ -27,7 +28,7 @@ def restart_xrootd_when_idle() -> None:
 
 def dead_rules(exports: list[str], directories: list[str]) -> list[str]:
     return [
-        f"no file is in the rules' directory {directory}, as it is a symbolic link: name {os.path.realpath(directory)}"
+        f"no file is in the rules' directory {directory}, as it is a symbolic link: name the one that it leads to"
         for directory in directories
         for export in exports
         if is_within(directory, export)
@@ -37,6 +38,7 @@ def dead_rules(exports: list[str], directories: list[str]) -> list[str]:
 
 def main() -> None:
     settings, origin = service.start(TRANSFERS)
+    kernel.hurry()
     watcher = Watcher(settings)
     watcher.start()
 

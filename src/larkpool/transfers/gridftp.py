@@ -63,8 +63,8 @@ class GridFtp:
         self._hear(now)
         for pid, session in self._sessions.items():
             if everywhere or self._is_eager(session, now):
-                # An ended session goes with the next listing.
-                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                # /proc gives any of these for a session that has just ended. It goes with the next listing.
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
                     seen = self._inspect(pid, session)
                     if seen != session.last or session.closed:
                         changed[pid] = replace(seen, closed=tuple(session.closed))
@@ -121,10 +121,9 @@ class GridFtp:
             for directory in self._exports:
                 try:
                     self._events.watch(f"/proc/{pid}/root{directory}")
-                except (FileNotFoundError, ProcessLookupError):
-                    continue
                 except OSError as error:
-                    self._fault = f"{directory}: {error.strerror}"
+                    if os.path.exists(f"/proc/{pid}/root{directory}"):
+                        self._fault = f"{directory}: {error.strerror}"
         if uid := int(status["Uid"].split()[0]):
             try:
                 session.account = pwd.getpwuid(uid).pw_name

@@ -74,6 +74,12 @@ class DirectoryBell:
             return False
 
 
+def hurry() -> None:
+    """Run ahead of the transfers themselves, where that is allowed, so that a busy server still reports in time."""
+    with contextlib.suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, 0, -10)
+
+
 def bind(source: str, target: str, writable: bool) -> None:
     """Show a directory at a second place, where the kernel follows no symbolic link in it."""
     there = os.fsencode(target)

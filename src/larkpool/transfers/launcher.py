@@ -16,6 +16,8 @@ import time
 from pathlib import Path
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import transfer_files as files
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import DaemonError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.transfer_servers import refuse_users_link
 
 from larkpool.shared import service
 from larkpool.transfers import kernel
@@ -24,13 +26,18 @@ from larkpool.transfers.xrootd_log import Sessions
 
 _GATHER = 0.002
 """Seconds. Most opens that fail have done so by then, and are never recorded."""
-_BATCH = 2000
+_BATCH, _LONGEST = 2000, 1 << 16
 
 
 def main() -> None:
     stamp = Path(files.XROOTD_STAMP).read_text()
     account = pwd.getpwnam(files.XROOTD_ACCOUNT)
     for export in json.loads(Path(files.XROOTD_EXPORTS).read_text()):
+        try:
+            refuse_users_link(export["path"])
+        except DaemonError as error:
+            print(f"left out: {error}", flush=True)
+            continue
         os.makedirs(files.XROOTD_ROOT + export["path"], exist_ok=True)
         kernel.bind(export["path"], files.XROOTD_ROOT + export["path"], export["writable"])
     os.makedirs(files.XROOTD_SESSIONS, 0o700, exist_ok=True)
@@ -52,13 +59,14 @@ def main() -> None:
 
 def _record(log: socket.socket, server: int, stamp: str) -> None:
     def inode_of(descriptor: str) -> int | None:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        with contextlib.suppress(OSError):
             if (target := os.readlink(f"/proc/{server}/fd/{descriptor}")).startswith("socket:["):
                 return int(target[8:-1])
         return None
 
     # It ends with XRootD, whose last words say why.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    kernel.hurry()
     sessions, ready = Sessions(inode_of), False
     with open(files.XROOTD_RUNNING, "w") as running:
         fcntl.flock(running, fcntl.LOCK_EX)
@@ -88,14 +96,15 @@ def _is_last(message: str) -> bool:
 
 
 def _receive(log: socket.socket) -> list[str]:
-    if not (first := log.recv(1 << 16)):
+    if not (first := log.recv(_LONGEST)):
         return []
     time.sleep(_GATHER)
     messages = [first]
     with contextlib.suppress(BlockingIOError):
-        while len(messages) < _BATCH and (message := log.recv(1 << 16, socket.MSG_DONTWAIT)):
+        while len(messages) < _BATCH and (message := log.recv(_LONGEST, socket.MSG_DONTWAIT)):
             messages.append(message)
-    return [os.fsdecode(message) for message in messages]
+    # One that was cut short must not make the next look like its rest.
+    return [os.fsdecode(message) + "\n" * (len(message) == _LONGEST) for message in messages]
 
 
 if __name__ == "__main__":

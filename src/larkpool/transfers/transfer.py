@@ -27,6 +27,8 @@ class Sighting:
 
 def printable(path: str) -> str:
     text = os.fsencode(path[:MAX_TEXT]).decode(errors="backslashreplace")
+    if text.isprintable():
+        return text[:MAX_TEXT]
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)[:MAX_TEXT]
 
 
