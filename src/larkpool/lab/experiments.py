@@ -104,13 +104,15 @@ class _Traffic:
         self._clients: list[str] = []
         self._counter = re.compile(rf"\bbytes_{'acked' if experiment.inbound else 'received'}:(\d+)")
         self._sockets: dict[tuple[str, str], int] = {}
+        self._connected: set[str] = set()
         self.units: dict[Flow, str] = {}
 
     def start(self, flow: Flow) -> None:
         user, experiment = USERS.get(flow.queue, USERS["cms"]), self._experiment
         if flow.kind == JOB:
             port = next(_ports)
-            options = f"-{experiment.ip} --port {port} --time {_LONGEST} --parallel {flow.streams}"
+            # The server gives up on a client none of whose blocks has arrived whole in the first second.
+            options = f"-{experiment.ip} --port {port} --time {_LONGEST} --length 4k --parallel {flow.streams}"
             iperf = f"exec iperf3 --client wan {options}{' --reverse' * experiment.inbound}"
             self._jobs.append(self._lab["ap1"].submit(iperf, user=user))
             self.units[flow] = f"iperf3@{port}"
@@ -138,7 +140,9 @@ class _Traffic:
 
     def sample(self) -> tuple[float, dict[Flow, float]]:
         now, *lines = self._wan.out("date +%s.%N; ss --no-header --oneline --tcp --info --numeric --cgroup").split("\n")
-        for match in filter(None, map(_SOCKET.search, lines)):
+        matches = list(filter(None, map(_SOCKET.search, lines)))
+        self._connected = {match[2] for match in matches}
+        for match in matches:
             if counted := self._counter.search(match[3]):
                 self._sockets[match[2], " ".join(match[1].split())] = int(counted[1])
         return float(now), {
@@ -146,8 +150,12 @@ class _Traffic:
             for flow in self._experiment.flows
         }
 
-    def last_words(self, flow: Flow) -> str:
-        return self._wan.out(["journalctl", "--lines=5", "--output=cat", f"--unit={self.units[flow]}"], check=False)
+    def is_connected(self, flow: Flow) -> bool:
+        return self.units.get(flow) in self._connected
+
+    def failure(self, flow: Flow) -> LabError:
+        log = self._wan.out(["journalctl", "--lines=8", "--output=cat", f"--unit={self.units[flow]}"], check=False)
+        return LabError(f"the {flow.kind} of the queue {flow.queue} moves no data. On wan, its far end said:\n{log}")
 
     def close(self) -> None:
         """A server is restarted, since a job that is removed can't tell it to stop sending."""
@@ -180,8 +188,9 @@ def perform(lab: Lab, experiment: Experiment) -> Outcome:
                 outcome.megabits[flow].append(count)
                 if flow not in traffic.units and flow.delay <= now:
                     traffic.start(flow)
-                if not _under_way(count) and now > flow.delay + 30:
-                    raise LabError(f"{flow.kind} for {flow.queue} moves no data:\n{traffic.last_words(flow)}")
+                has_ended = _under_way(count) and not traffic.is_connected(flow)
+                if has_ended or (not _under_way(count) and now > flow.delay + 30):
+                    raise traffic.failure(flow)
             if steady is None and all(map(_under_way, counts.values())):
                 steady = now + _SETTLE
             if steady is None or now < steady:

@@ -15,6 +15,8 @@ job_network_bandwidth: 1000
 # Any HTCondor knob. These make room for many small jobs, and start them within seconds.
 pool_config:
   NUM_CPUS: 8
-  NEGOTIATOR_INTERVAL: 10
-  NEGOTIATOR_CYCLE_DELAY: 2
+  NEGOTIATOR_INTERVAL: 2
+  NEGOTIATOR_MIN_INTERVAL: 1
+  NEGOTIATOR_CYCLE_DELAY: 1
+  SCHEDD_MIN_INTERVAL: 1
   TOOL_TIMEOUT_MULTIPLIER: 5
