@@ -20,7 +20,7 @@ from scale.agents import subnets
 from larkpool.lab import Lab, wait_until
 
 HERE = Path(__file__).with_name("scale")
-JOBS_EACH, SECONDS = 64, 20
+JOBS_EACH, SECONDS = 64, 10
 PYTHON = "/opt/larkpool-controller/current/bin/python"
 OFCTL = "ovs-ofctl -O OpenFlow13"
 ISSUE = """\

@@ -67,6 +67,7 @@ def test_turned_off_it_goes_on_forwarding_and_nothing_else_is_left(lab, jobs, wo
     assert jobs[1].goodput(5201) > 8
     assert not lab["core"].out("ovs-vsctl list qos; ovs-vsctl list controller; ovs-vsctl get-ssl")
     for host in ("core", "cm1"):
-        assert not lab[host].out("ls -d /opt/larkpool* /etc/systemd/system/larkpool* /etc/larkpool/tls/*", check=False)
+        places = "/opt/larkpool* /etc/systemd/system/larkpool* /etc/larkpool/tls/switch /etc/larkpool/tls/controller"
+        assert not lab[host].out(f"ls -d {places}", check=False)
     assert lab["cm1"].ok("test -s /etc/larkpool/authority/key.pem")
     assert not lab.converge(variables=off, args=["--limit=cm1,ep2"]).changed

@@ -118,7 +118,7 @@ class Server:
 
     async def _serve_host(self, holder: Holder, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if holder.kind == CONTROLLER.name and holder.name in self._settings.controllers:
-            message = await read(reader)
+            message = await asyncio.wait_for(read(reader), protocol.DEAD_AFTER)
             reply: Row = {"active_since": self._standby.active_since}
             if message["type"] == "info":
                 try:
@@ -126,7 +126,7 @@ class Server:
                 except (ValueError, TypeError, KeyError) as error:
                     reply = {"error": str(error)}
             writer.write(protocol.encode("reply", reply))
-            await reader.read(1)
+            await asyncio.wait_for(reader.read(1), _INFO_PATIENCE)
         elif self._standby.active.is_set():
             await self._sessions.serve(holder, reader, writer)
         else:

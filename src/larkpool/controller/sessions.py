@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
 import ssl
 import time
 from collections.abc import Iterable, Mapping
@@ -30,12 +31,13 @@ _PEERS_EVERY = 0.05
 _MAX_BACKLOG = 2 * protocol.MAX_MESSAGE
 
 
-async def read(reader: asyncio.StreamReader, patience: float = protocol.DEAD_AFTER) -> Message:
+async def read(
+    reader: asyncio.StreamReader,
+) -> Message:
     try:
-        async with asyncio.timeout(patience):
-            return protocol.decode(await reader.readuntil())
+        return protocol.decode(await reader.readuntil())
     except asyncio.IncompleteReadError as error:
-        raise ConnectionResetError("it has hung up") from error
+        raise ConnectionResetError("it has hung up, or fallen silent") from error
     except asyncio.LimitOverrunError as error:
         raise ProtocolError(f"a message is longer than {protocol.MAX_MESSAGE} bytes") from error
 
@@ -45,6 +47,8 @@ class Session:
         self.host, self.holder, self.rights, self.writer = host, holder, rights, writer
         self.task = asyncio.current_task()
         self.has_reported = self.has_peers = self.has_renewed = False
+        self.waiting_since = math.inf
+        """For its next message. A timer for each would cost more than most messages do."""
         self.doubtful: set[str] = set()
         """Dropped keys whose flows a switch that is out of reach may still have."""
         self.questions: dict[int, asyncio.Future[Message]] = {}
@@ -80,7 +84,10 @@ class Sessions:
         try:
             session.send(protocol.encode("welcome", {"version": VERSION}))
             while True:
-                await self._handle(session, await read(reader))
+                session.waiting_since = time.monotonic()
+                message = await read(reader)
+                session.waiting_since = math.inf
+                await self._handle(session, message)
                 # A message that is in the buffer already would be read without giving any other host a turn.
                 await asyncio.sleep(0)
         finally:
@@ -164,6 +171,10 @@ class Sessions:
             await asyncio.sleep(_PEERS_EVERY)
 
     def _expire(self) -> None:
+        deadline = time.monotonic() - protocol.DEAD_AFTER
+        for session in self.by_host.values():
+            if session.waiting_since < deadline:
+                session.writer.transport.abort()
         deadline = time.monotonic() - self._settings.expiry
         for host in self._registry.hosts.values():
             if host.silent_since is not None and host.silent_since < deadline:

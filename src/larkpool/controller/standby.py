@@ -71,6 +71,6 @@ class Standby:
             )
             try:
                 writer.write(protocol.encode(kind, fields))
-                return await read(reader, patience)
+                return await read(reader)
             finally:
                 writer.transport.abort()
