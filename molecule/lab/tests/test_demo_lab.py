@@ -25,12 +25,12 @@ def test_exec_passes_input_output_and_status(lab):
 def test_exec_names_the_hosts_that_exist(lab):
     done = typed("larkpool", "lab", "exec", "ep9", "--", "true", lab=lab.name)
     assert done.returncode == 1
-    assert "no host ep9; it has ap1, cm1, ep1, ep2, wan" in done.stderr
+    assert "no host ep9; it has ap1, cm1, core, ep1, ep2, wan, xfer1" in done.stderr
 
 
 def test_plain_ansible_reaches_the_lab_without_a_warning(lab):
     done = typed("ansible", "-i", "inventories/demo", "all", "-m", "ping", lab=lab.name)
-    assert (done.returncode, done.stdout.count('"pong"'), done.stderr) == (0, 5, "")
+    assert (done.returncode, done.stdout.count('"pong"'), done.stderr) == (0, 7, "")
 
 
 def test_with_no_lab_ssh_stops_before_it_connects(lab):
@@ -66,3 +66,16 @@ def test_the_demo_shows_shaped_jobs_and_draws_them(lab, tmp_path):
     assert all(0 < float(measured) < int(requested) * 1.05 for _, requested, measured in rows), rows
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
     assert lab["ep1"].pid, "the demo took down a lab that it had not made"
+
+
+def test_the_wan_demo_shows_each_share_and_draws_them(lab, tmp_path):
+    try:
+        done = typed("bin/demo", "wan", "--plot", str(tmp_path / "wan.png"), lab=lab.name, timeout=900)
+    finally:
+        lab.up("demo")
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = re.findall(r"^  (\w+) .* (\d) +[\d.]+ +([\d.]+) +\S+%", done.stdout, re.M)
+    projects = [("cms", "8"), ("other", "4")]
+    assert [row[:2] for row in rows] == [*projects, ("test1", "4"), ("test2", "2"), ("test3", "1"), *projects]
+    assert all(0.6 < float(measured) / int(share) < 1.15 for _, share, measured in rows), rows
+    assert (tmp_path / "wan.png").read_bytes().startswith(b"\x89PNG")

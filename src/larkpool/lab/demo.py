@@ -11,7 +11,8 @@ from larkpool.lab.report import Measurement, plot, table
 from larkpool.lab.rootfs import IPERF_PORTS
 from larkpool.lab.terminal import attend
 
-RATES = (5, 20, 50, 100)
+# Every packet crosses two switches that are processes, and these rates cost them half a core.
+RATES = (5, 10, 20, 50)
 DIRECTIONS = {"upload": "", "download": "--reverse"}
 SECONDS = 10
 

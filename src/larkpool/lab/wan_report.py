@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from larkpool.lab.experiments import JOB, Flow, Outcome
-from larkpool.lab.report import BAR_WIDTH, COLOURS, save
+from larkpool.lab.report import BAR_WIDTH, COLOURS, TCP_SHARE, save
 
 HEADING = f"  {'Queue':<7}{'Traffic':<30}{'Share':>6}{'Expected':>10}{'Measured':>10}{'Error':>8}"
 _COLOURS = (*COLOURS.values(), "#009e73")
@@ -30,7 +30,7 @@ def table(outcomes: Sequence[Outcome]) -> str:
         lines.append(outcome.experiment.title)
         for queue, line in rows(outcome):
             lines.append(f"{line}  {'█' * round(outcome.rate(outcome.of_queue(queue)) / top * BAR_WIDTH)}")
-    lines.append("\nRates are in Mbit/s. Headers count against a share, so less than it is expected of TCP's payload.")
+    lines.append(f"\nRates are in Mbit/s. Headers count against a share, so TCP's payload tops out at {TCP_SHARE:.1%}.")
     return "\n".join(lines)
 
 

@@ -44,7 +44,7 @@ class _Controllers:
             # On a host that is an execute point too, the node agent answers in place of a stopped controller.
             cause = result.get("msg") or "its controller is down: see `systemctl status larkpool-controller`"
             causes.append(f"{host.name}: {' '.join(str(cause).split())}")
-        raise NoAnswerError("no controller answers", *causes)
+        raise NoAnswerError("sdn_info failed on every controller", *causes)
 
     def _call(self, host: Any, question: Mapping[str, Any]) -> dict[str, Any]:
         task = {
