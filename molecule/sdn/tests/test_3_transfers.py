@@ -307,6 +307,7 @@ def test_transfers_outlast_the_watcher_and_a_converge(lab, server, start, start_
         os.killpg(clients[1].pid, signal.SIGKILL)
         listing = ["xrdfs", "xfer1", "ls", "/"]
         wait_until(lambda: server.out(xrootd) not in (pid, "0"), "XRootD to restart once it is idle")
+        wait_until(lambda: server.ok("systemctl is-active larkpool-xrootd"), "XRootD to listen")
         assert lab["wan"].out(listing, user="user1").split() == ["/test1", "/test10"]
     finally:
         lab.converge(variables={"transfer_server_interrupt": True}, args=["--limit", "xfer1"])
