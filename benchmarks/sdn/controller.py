@@ -20,7 +20,7 @@ from scale.agents import subnets
 from larkpool.lab import Lab, wait_until
 
 HERE = Path(__file__).with_name("scale")
-JOBS_EACH, SECONDS = 64, 10
+JOBS_EACH, SECONDS = 64, 20
 PYTHON = "/opt/larkpool-controller/current/bin/python"
 OFCTL = "ovs-ofctl -O OpenFlow13"
 ISSUE = """\
@@ -64,12 +64,13 @@ def megabytes(core):
     return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
 
-def restart(lab, core, nodes, ends):
+def restart(lab, core, nodes, ends, tell):
     packets = spawn(lab, "packets.py", *ends, "steady")
     time.sleep(0.5)
     start = time.perf_counter()
     core.run("systemctl restart larkpool-controller")
     state = wait_until(lambda: switch_state(core, nodes), "the switch to be in step", interval=0.1)
+    tell("in_step")
     seconds, counts = time.perf_counter() - start, json.loads(packets.communicate()[0])
     print(
         f"Restart: in step after {seconds:.1f} s, with {state['flow_mods']} flow changes and {megabytes(core):.0f} MB;",
@@ -105,8 +106,7 @@ def measure(lab, nodes, directory):
     try:
         tell("in_step")
         print(f"{nodes * JOBS_EACH} jobs, {wait_until(lambda: switch_state(core, nodes), 'the flows')['flows']} flows")
-        restart(lab, core, nodes, ends)
-        tell("in_step")
+        restart(lab, core, nodes, ends, tell)
         for rate in (100, 2000):
             found = tell(f"paced {rate} {SECONDS}")
             print(f"{found['rate']:.0f} jobs a second: p50 {found['p50']:.1f} ms, p99 {found['p99']:.1f} ms")
@@ -114,6 +114,9 @@ def measure(lab, nodes, directory):
         counted = core.out(f"{OFCTL} dump-aggregate lark-wan cookie=0x4c00000000000000/0xff00000000000000")
         assert f"flow_count={4 * nodes * JOBS_EACH}" in counted, counted
         print(f"Packet-ins: {state['packet_ins']}. Most memory: {megabytes(core):.0f} MB")
+        tell("isolate")
+        print("With isolation on every node:")
+        restart(lab, core, nodes, ends, tell)
     finally:
         agents.communicate()
     theirs = reactive_rate(lab, core, ends)

@@ -21,6 +21,26 @@
     rolespec_validate: false
   when: "'transfer_server' in lookup('larkpool.htcondor.plan')"
 
-- name: Stop here on a host that is not in the pool
-  ansible.builtin.meta: end_host
+- name: Finish a host that is not in the pool
   when: "'pool' not in lookup('larkpool.htcondor.plan')"
+  block:
+    - name: List the features that are installed
+      ansible.builtin.find:
+        paths: /etc/larkpool/features
+        patterns: [sdn_controller, sdn_switch, transfer_server]
+      register: __wan_features
+      # Not on a hardware switch.
+      when: lookup('larkpool.htcondor.plan').values() | map(attribute='enabled', default=false) is any
+
+    - name: Remove those of groups that the host has left
+      ansible.builtin.include_role:
+        name: larkpool.htcondor.{{ __feature }}
+        tasks_from: remove
+        rolespec_validate: false
+      loop: "{{ __wan_features.files | default([]) | map(attribute='path') | map('basename') }}"
+      loop_control:
+        loop_var: __feature
+      when: __feature not in lookup('larkpool.htcondor.plan')
+
+    - name: Stop here
+      ansible.builtin.meta: end_host

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,7 @@ class Daemon:
     """That of its subpackage of ``larkpool``."""
     title: str
     role: str
+    group: str
     place: str
 
     @property
@@ -74,9 +76,11 @@ class Daemon:
             except PermissionError as error:
                 raise DaemonError(f"only root may talk to the {self.title}: use become (-b)") from error
             except OSError as error:
+                cause = f"`systemctl status {self.unit}` has the cause"
+                if not os.path.exists(self.unit_file):
+                    cause = f"it runs only on hosts of the group {self.group} that have {self.role}_enabled on"
                 raise DaemonDownError(
-                    f"the {self.title} does not answer ({error.strerror or error}): either {self.role}_enabled is off "
-                    f"for this host, or `systemctl status {self.unit}` has the cause"
+                    f"the {self.title} does not answer ({error.strerror or error}): {cause}"
                 ) from error
         if not line:
             raise DaemonDownError(f"the {self.title} stopped before it answered: see `journalctl -u {self.unit}`")
@@ -92,8 +96,8 @@ class Daemon:
             return None
 
 
-AGENT = Daemon("agent", "node agent", "job_network", "larkpool")
-CONTROLLER = Daemon("controller", "controller", "sdn_controller", "larkpool-controller")
-SWITCH = Daemon("switch", "switch keeper", "sdn_switch", "larkpool-switch")
-TRANSFERS = Daemon("transfers", "transfer watcher", "transfer_server", "larkpool-transfers")
+AGENT = Daemon("agent", "node agent", "job_network", "execute_points", "larkpool")
+CONTROLLER = Daemon("controller", "controller", "sdn_controller", "sdn_controllers", "larkpool-controller")
+SWITCH = Daemon("switch", "switch keeper", "sdn_switch", "sdn_switches", "larkpool-switch")
+TRANSFERS = Daemon("transfers", "transfer watcher", "transfer_server", "transfer_servers", "larkpool-transfers")
 DAEMONS = {daemon.name: daemon for daemon in (AGENT, CONTROLLER, SWITCH, TRANSFERS)}

@@ -12,10 +12,13 @@ from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting
 from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges import Address, parse_range
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import STATE_DIR
 
 BLOCK, ISOLATE, KEEP_INSIDE = ACTIONS = ("block", "isolate", "keep_inside")
 PROTOCOLS = ("tcp", "udp")
 MAX_RULES, MAX_EXCEPTIONS, MAX_NAMES = 1_000, 1_000, 10_000
+LIVE_FILE = f"{STATE_DIR}/live-rules.json"
+"""Exists while a node has rules of operators."""
 _PORTS = re.compile(r"(\d{1,5})(?:\s*-\s*(\d{1,5}))?", re.A)
 
 Rule = dict[str, Any]
@@ -31,16 +34,21 @@ def parse_rule(given: Mapping[str, Any], domain: str, projects: Iterable[str]) -
     if bool(users or named) == bool(given.get("everyone")):
         raise ValueError("say whom the rule binds: give either users and projects, or everyone: true")
     known = {name.lower(): name for name in projects}
-    if unknown := [name for name in named if name.strip().lower() not in known]:
-        raise ValueError(f"{unknown[0]!r:.80} is not in pool_projects, which has {', '.join(known.values()) or 'none'}")
     if allow and action == ISOLATE:
         raise ValueError("isolate takes no allow: it binds only traffic between jobs")
     return {
         "action": action,
         "users": sorted({accounting.identity(user, domain) for user in users}),
-        "projects": sorted({known[name.strip().lower()] for name in named}),
+        "projects": sorted({project_named(name, known) for name in named}),
         "allow": [_exception(each) for each in allow],
     }
+
+
+def project_named(typed: str, known: Mapping[str, str]) -> str:
+    """``known`` has the projects by their names in lower case."""
+    if (name := known.get(typed.strip().lower())) is None:
+        raise ValueError(f"{typed!r:.80} is not in pool_projects, which has {', '.join(known.values()) or 'none'}")
+    return name
 
 
 def _exception(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -63,7 +63,8 @@ def change(
     rates: dict[str, Any] = {"rate": min(now.rate, most) if rate is None else rate, "max_rate": most}
     after = others if undo or planned._replace(**rates) == planned else {**others, planned.name: rates}
     if fault := next(faults(changed(queues, after), link), None):
-        raise ValueError(
-            f"nothing was changed, as {fault}" + ": lower another queue's rate first" * ("add up" in fault)
+        remedy = (
+            "raise max_rate too" if rates["rate"] > most else "lower another queue's rate first" * ("add up" in fault)
         )
+        raise ValueError(f"nothing was changed, as {fault}" + (f": {remedy}" if remedy else ""))
     return after

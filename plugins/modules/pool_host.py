@@ -78,7 +78,9 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_package i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import RECORD, Pending, lock_host
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import Service
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import address_file
+from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import LIVE_FILE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import bandwidth_files
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import PackageError, package_manager
 
@@ -102,6 +104,11 @@ class PoolHost:
 
     def converge(self) -> None:
         lock_host()
+        if os.path.exists(LIVE_FILE) and not any(AGENT.environment in text for text in self.params["files"].values()):
+            raise CondorError(
+                "without job networking, new jobs would escape the rules that operators have set on this node:"
+                " first lift those with network_policy (sdn_info lists them)"
+            )
         self.result["features"] = sorted(path.name for path in FEATURES.glob("*"))
         if self.params["find_address_toward"]:
             self.result["files"] = address_file(self.params["find_address_toward"])

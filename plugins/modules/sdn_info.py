@@ -67,14 +67,16 @@ controller:
   type: str
 jobs:
   description:
-    - Each has C(job), C(host), C(user), C(project), C(addresses) and the C(rules) that bind it.
+    - Each has C(job), C(host), C(user), C(project), the C(rules) that bind it and, unless behind NAT, C(addresses).
     - C(queue) and C(why) say where its WAN traffic goes. C(rate_in) and C(rate_out), in Mbit/s, are all its traffic.
     - With O(destination), C(verdict) has C(allowed) and C(why).
   returned: success
   type: list
   elements: dict
 transfers:
-  description: Each has C(service), C(path), C(direction) and C(connections), and the rest as a job has.
+  description:
+    - Each has C(service), C(path), C(direction) and C(connections), and the rest as a job has.
+    - Its rates count no headers.
   returned: on a controller
   type: list
   elements: dict

@@ -1,6 +1,7 @@
 """From what hosts say to what a switch does with a packet."""
 
 import ipaddress
+import json
 import struct
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.certificates import Holder
@@ -11,6 +12,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from larkpool.controller import openflow
 from larkpool.controller.claims import Rights
+from larkpool.controller.peers import Peers
 from larkpool.controller.registry import Registry
 from larkpool.controller.settings import Settings, SwitchSettings
 
@@ -27,7 +29,17 @@ class Site:
         reporters = {f"agent:ep{n}": {"ranges": [f"10.8.{n}.0/24"], "pools": ["10.9.0.0/24"]} for n in (1, 2)}
         space = {"ranges": ["10.8.0.0/16", "10.9.0.0/24"]}
         self.settings = Settings(
-            "cm", "site", {}, [], 60, ["10.0.0.0/8"], space, {"core": switch}, reporters | {"transfers:xfer": {}}, {}
+            "cm",
+            "site",
+            list(QUEUES),
+            {},
+            [],
+            60,
+            ["10.0.0.0/8"],
+            space,
+            {"core": switch},
+            reporters | {"transfers:xfer": {}},
+            {},
         )
         self.registry = Registry(self.settings)
         self.table, self.flows = self.registry.tables["core"], dict(flows)
@@ -180,3 +192,29 @@ def test_a_listed_flow_has_one_key_whatever_the_order_of_its_fields(fields):
     listed = openflow.Listed.parser(b"pad" + entry, 3)
     assert (listed.length, listed.cookie, listed.instructions) == (len(entry), 5, to_do)
     assert openflow.describe(listed.key) == "priority=416,in_port=1,eth_type=2048,ipv4_dst=10.8.0.0/255.255.0.0"
+
+
+def test_a_flow_that_the_switch_will_not_delete_still_counts():
+    site = Site()
+    site.say("agent:ep1", {"a": job("10.8.1.1")})
+    site.flush()
+    site.say("agent:ep1", drop=["a"])
+    site.table.refuse(site.table.take_changes()[0], "OFPFMFC_EPERM")
+    assert site.table.is_stuck() and len(site.table.present) == 1
+
+
+def test_peers_that_join_late_learn_what_the_others_know():
+    def learn(known, stream):
+        for message in map(json.loads, stream.splitlines()):
+            known |= {address: whose for whose, addresses in message["peers"] for address in addresses}
+        return {address: whose for address, whose in known.items() if whose}
+
+    site = Site()
+    peers = Peers(site.registry)
+    early = learn({}, peers.everything())
+    for turn in range(6000):
+        site.say("agent:ep1", {str(turn % 7): job(f"10.8.1.{turn % 200}", f"p{turn % 3}")})
+        early = learn(early, peers.news(knows_all=True))
+    assert len(early) == 7
+    assert learn({}, peers.everything()) == early
+    assert len(peers.everything()) < 300_000

@@ -31,6 +31,7 @@ class Agent:
         self.context.load_verify_locations(f"{sys.argv[2]}/authority.pem")
         self.context.load_cert_chain(f"{sys.argv[2]}/ep{node}.pem", f"{sys.argv[2]}/key.pem")
         self.in_step, self.waiting = asyncio.Event(), collections.deque()
+        self.wishes, self.has_peers = {}, asyncio.Event()
 
     def new_job(self):
         index, (four, six), number = self.free.popleft(), subnets(self.node), next(self.ids)
@@ -57,16 +58,19 @@ class Agent:
         while True:
             with contextlib.suppress(OSError, asyncio.IncompleteReadError):
                 reader, self.writer = await asyncio.open_connection(
-                    sys.argv[1], 6654, ssl=self.context, server_hostname="larkpool-controller"
+                    sys.argv[1], 6654, ssl=self.context, server_hostname="larkpool-controller", limit=16 << 20
                 )
                 if b"welcome" in await reader.readuntil():
                     self.waiting.clear()
-                    self.update(self.jobs, [], full=True).add_done_callback(lambda _: self.in_step.set())
+                    self.update(self.jobs | self.wishes, [], full=True).add_done_callback(lambda _: self.in_step.set())
                     while True:
-                        if (reply := json.loads(await reader.readuntil()))["type"] == "done":
+                        if (line := await reader.readuntil()).startswith(b'{"type":"peers"'):
+                            self.has_peers.set()
+                        elif (reply := json.loads(line))["type"] == "done":
                             assert not reply["refused"], reply
                             self.waiting.popleft().set_result(time.perf_counter())
             self.in_step.clear()
+            self.has_peers.clear()
             await asyncio.sleep(random.uniform(0.2, 0.8))
 
     async def ping(self):
@@ -105,8 +109,16 @@ async def flat_out(agents, seconds):
 
 async def in_step(agents):
     for agent in agents:
-        await agent.in_step.wait()
+        await (agent.has_peers if agent.wishes else agent.in_step).wait()
     return {}
+
+
+async def isolate(agents):
+    """From now on every agent asks for the addresses of all other jobs."""
+    for agent in agents:
+        agent.wishes = {"peers": {"kind": "peers"}}
+        agent.update(agent.wishes, [])
+    return await in_step(agents)
 
 
 async def main():
@@ -116,7 +128,7 @@ async def main():
     gc.disable()
     while line := await asyncio.to_thread(sys.stdin.readline):
         name, *numbers = line.split()
-        command = {"paced": paced, "flat_out": flat_out, "in_step": in_step}[name]
+        command = {"paced": paced, "flat_out": flat_out, "in_step": in_step, "isolate": isolate}[name]
         print(json.dumps(await command(agents, *map(float, numbers))), flush=True)
         gc.collect()
     for task in tasks:

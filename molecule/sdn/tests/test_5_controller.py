@@ -102,6 +102,8 @@ def test_what_others_change_on_the_switch_is_mended(lab, tenants, flows, in_step
     core.run(f"ovs-ofctl -O OpenFlow13 mod-flows lark-wan ip,nw_src={tenants['ep2', 'user2'].addresses[0]},actions=1")
     assert lab.converge(args=["--limit=sdn_controllers"]).changed
     assert flows() == before
+    core.run("ovs-ofctl -O OpenFlow13 --strict mod-flows lark-wan priority=1,ip,in_port=2,actions=drop")
+    wait_until(lambda: lab["cm1"].ok("ping -4 -c 1 -W 1 wan"), "the switch to forward again", 30)
 
 
 def test_a_dead_nodes_entries_expire(lab, tenants, flows, in_step):

@@ -36,6 +36,11 @@ execute_points:
       ansible_host: 10.77.0.22
       job_network_mode: routed
       job_network_subnets: [10.78.2.0/28, "fd78:2::/64"]
+    ep3:
+      ansible_host: 10.77.0.23
+      job_network_mode: bridged
+      job_network_addresses: "{{ ep3_addresses | default('10.77.0.128/28') }}"
+      job_network_dhcp_pools: 10.77.0.200-10.77.0.209
 sdn_controllers:
   hosts:
     cm1:

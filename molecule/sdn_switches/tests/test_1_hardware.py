@@ -8,8 +8,6 @@ from sdn_fixtures import Tenant
 
 from larkpool.lab import wait_until
 
-FILES = ("key", "certificate", "authority")
-
 
 @pytest.fixture(scope="module")
 def jobs(lab, world):
@@ -17,21 +15,6 @@ def jobs(lab, world):
     yield [tenant.wait() for tenant in started]
     for tenant in started:
         tenant.end()
-
-
-@pytest.fixture(scope="module")
-def border(lab, in_step):
-    switch = lab["border"]
-    for name in FILES:
-        switch.write(f"/root/{name}.pem", lab["cm1"].out(f"cat /etc/larkpool/tls/switch-border/{name}.pem") + "\n")
-    switch.run("""set -e
-        systemctl start openvswitch-switch
-        ovs-vsctl set-ssl /root/key.pem /root/certificate.pem /root/authority.pem
-        ovs-vsctl add-br br0 -- set bridge br0 datapath_type=netdev protocols=OpenFlow13 fail_mode=secure
-        ovs-vsctl set-controller br0 ssl:10.77.0.10:6653 -- set controller br0 max_backoff=1000
-        ovs-ofctl -O OpenFlow13 add-flow br0 cookie=7,priority=9,arp,actions=NORMAL""")
-    in_step()
-    return switch
 
 
 def queues_of(border, address):

@@ -29,3 +29,43 @@ def test_a_foreign_user_with_a_local_users_name_is_not_that_user(lab, start, wor
     lifted = {"action": "keep_inside", "user": "user1@elsewhere.test", "state": "absent"}
     result = lab.module("ep2", "larkpool.htcondor.network_policy", lifted)
     assert not result.changed and "Still in force" in result.output
+
+
+def test_new_members_and_rules_bind_running_jobs_and_outlast_an_attempt_to_turn_them_off(lab, start, world):
+    tenant = start("ep2", "user2")
+    moved = {
+        "pool_projects": [{"name": "cms", "members": "user1, user2"}, {"name": "other"}],
+        "job_network_policy": [{"action": "block", "projects": "cms"}],
+    }
+    lab.converge(variables=moved, args=["--limit=ep2"])
+    assert not tenant.reaches(world)
+    lab.converge(args=["--limit=ep2"])
+    tenant.reaches_all(world)
+
+    lab.module("ep2", "larkpool.htcondor.network_policy", {"user": "user2"})
+    off = {"job_network_enabled": False, "job_network_policy": []}
+    refused = lab.converge(variables=off, args=["--limit=ep2"], check=False).result("ep2")
+    lab.module("ep2", "larkpool.htcondor.network_policy", {"user": "user2", "state": "absent"})
+    assert "first lift those with network_policy" in refused["msg"]
+
+
+def test_a_dhcp_lease_is_kept_until_its_jobs_flows_are_gone(lab, start, in_step, near, border):
+    server = lab["ap1"]
+    server.run(
+        "systemd-run --unit dhcp dnsmasq -k --port=0 --no-ping -l /run/leases"
+        " --dhcp-range=10.77.0.200,10.77.0.209,1h --dhcp-option=3,10.77.0.1"
+    )
+    lab.converge(variables={"ep3_addresses": "dhcp"}, args=["--limit=cm1,ep3"])
+    tenant = start("ep3", "user2")
+    in_step()
+    near(tenant.goodput(5202, "-4"), 4)
+    lease = server.out(f"grep ' {tenant.addresses[0]} ' /run/leases").split()[1]
+    lab["cm1"].run("systemctl stop larkpool-controller")
+    try:
+        tenant.end()
+        wait_until(lambda: not lab["ep3"].ok(f"test -e /run/netns/{tenant.namespace}"), "the namespace to go")
+        start("ep3", "user1")
+        assert lease in server.out("cat /run/leases")
+    finally:
+        lab["cm1"].run("systemctl start larkpool-controller")
+    wait_until(lambda: lease not in server.out("cat /run/leases"), "the lease to be given back")

@@ -49,7 +49,7 @@ def test_several_site_ports_share_one_inbound_queue(lab, assert_shared, jobs, wo
     assert_shared()
 
 
-def test_it_forwards_after_a_reboot_with_no_controller(lab, jobs, world, assert_shared, in_step):
+def test_it_forwards_after_a_reboot_with_no_controller(lab, jobs, world, assert_shared, in_step, border):
     lab["cm1"].run("systemctl stop larkpool-controller")
     try:
         lab["core"].reboot()

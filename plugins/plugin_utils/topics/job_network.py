@@ -20,12 +20,11 @@ _SCRIPTS = f"{AGENT.environment}/src/larkpool/agent"
 _CONDOR_PORT = 9618
 _MOST_READY = 256
 _MOST_LOOPBACK_PORTS = 32
+# 23.9 opens its output transfer's socket as the job's user. A port that only root can bind shows it to be the
+# starter's all the same, so that it passes a rule that blocks the job.
+_STARTER_PORTS = {"STARTER.OUT_LOWPORT": 700, "STARTER.OUT_HIGHPORT": 1023}
 _FIXED = {
     "STARTER": f"{_SCRIPTS}/shim.py",
-    # 23.9 opens its output transfer's socket as the job's user. A port that only root can bind shows it to be the
-    # starter's all the same, so that it passes a rule that blocks the job.
-    "STARTER.OUT_LOWPORT": 700,
-    "STARTER.OUT_HIGHPORT": 1023,
     # A container made by dockerd would not be in the job's namespace.
     "DOCKER": None,
     "STARTD_CRON_LARKPOOL_NETWORK_EXECUTABLE": f"{_SCRIPTS}/health.py",
@@ -51,7 +50,9 @@ def plan(host: Host, site: Site) -> Part | None:
     bandwidth = _rate(host, "job_network_bandwidth", problems)
     resource = {"MACHINE_RESOURCE_Bandwidth": bandwidth // MBIT or f"$({BANDWIDTH_MACRO})"}
     params = _params(host, site, bandwidth, problems)
+    problems += site.once(_port_range_problems, host["pool_config"])
     return Part(
+        knobs=dict(_STARTER_PORTS),
         fixed={**part.fixed, **resource, **_FIXED},
         require={"START": bandwidth_requests.start_clause(most // MBIT)},
         append={
@@ -108,6 +109,15 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
             "condor_port": site.once(_condor_port, host["pool_config"]),
         },
     }
+
+
+def _port_range_problems(knobs: Mapping[str, object] | None) -> list[Problem]:
+    given = {str(name).upper() for name in knobs or ()}
+    if given.isdisjoint(("LOWPORT", "OUT_LOWPORT")) or given.issuperset(_STARTER_PORTS):
+        return []
+    message = "limits HTCondor's source ports, and with job networking a starter's are 700 to 1023, or NAT's"
+    remedy = f"See that firewalls let those pass, and confirm it by setting {' and '.join(_STARTER_PORTS)} too."
+    return [Problem("pool_config", message, remedy)]
 
 
 def _condor_port(knobs: Mapping[str, object] | None) -> int:

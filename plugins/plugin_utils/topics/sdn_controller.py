@@ -31,12 +31,14 @@ def plan(host: Host, site: Site) -> Part:
         "enabled": True,
         "packages": wan.daemon_packages(),
         "wheelhouse": host["sdn_controller_wheelhouse"] or host["job_network_wheelhouse"] or "",
-        "peers": [each.name for each in site.sdn_controllers if each is not host],
+        # One that is turned off still has the key.
+        "peers": [each.name for each in site.everyone.values() if SDN_CONTROLLERS in each.groups and each is not host],
         "first": site.sdn_controllers[0] is host,
         "hardware": [name for name, switch in switches.items() if switch["hardware"]],
         "settings": {
             "name": host.name,
             "domain": domain_of(host["pool_uid_domain"], host["pool_name"]),
+            "projects": [project["name"] for project in host["pool_projects"]],
             "controllers": {each.name: contact(each) for each in site.sdn_controllers},
             "listen": host["sdn_controller_listen"] or [],
             "expiry": host["sdn_controller_expiry"],

@@ -27,10 +27,9 @@ _TURNS_PER_LOOK = 4
 def main() -> int:
     values, identity = service.start(AGENT)
     wanted = Settings.of(values)
-    # What is built stays as it is while jobs stand on it.
-    settings = replace(wanted, layout=Layout(**service.load(_ACTIVE))) if _ACTIVE.exists() else wanted
+    settings = _as_built(wanted)
     RECORDS.mkdir(exist_ok=True, mode=0o700)
-    service.store(_ACTIVE, asdict(settings.layout))
+    service.store(_ACTIVE, {"layout": asdict(settings.layout), "job_space": settings.policy.job_space})
 
     node = Node(settings)
     warden = Warden(node)
@@ -42,6 +41,16 @@ def main() -> int:
     keeper.run(until_idle=pending)
     _ACTIVE.unlink()
     return 0 if wanted.enabled else TURNED_OFF
+
+
+def _as_built(wanted: Settings) -> Settings:
+    """What is built stays as it is while jobs stand on it, here and on the nodes that changed with this one."""
+    active = service.load(_ACTIVE)
+    if not active or (layout := Layout(**active["layout"])) == wanted.layout:
+        return wanted
+    space = wanted.policy.job_space
+    both = {key: sorted({*space[key], *active["job_space"][key]}) for key in ("ranges", "derived")}
+    return replace(wanted, layout=layout, policy=replace(wanted.policy, job_space=space | both))
 
 
 def _look_around(warden: Warden) -> None:

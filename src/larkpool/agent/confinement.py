@@ -13,7 +13,6 @@ from larkpool.shared import nftables
 from larkpool.shared.nftables import FAMILIES, version_of
 
 TABLE = "inet larkpool"
-_HOST_LOOPBACK = "127.0.0.0/8"
 _NEIGHBOURS = (
     "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, "
     "mld-listener-query, mld-listener-report, mld2-listener-report }"
@@ -67,9 +66,7 @@ def script(
         f"table {TABLE} {{",
         *nftables.address_sets("condor", condor),
         *nftables.address_sets("resolvers", resolvers),
-        *nftables.address_sets(
-            "site", [*site_networks, _HOST_LOOPBACK] if any(r["action"] == KEEP_INSIDE for r in rules) else []
-        ),
+        *nftables.address_sets("site", site_networks if any(r["action"] == KEEP_INSIDE for r in rules) else []),
         *(line for name, lines in chains.items() for line in (f"chain {name} {{", *lines, "}")),
         "}",
     ]

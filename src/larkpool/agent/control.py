@@ -76,6 +76,8 @@ class Control:
 
     def _rule(self, rule: dict[str, Any], present: bool, apply: bool) -> dict[str, Any]:
         book, policy = self._warden.rulebook, self._node.settings.policy
+        if present and not self._node.settings.enabled:
+            raise ValueError("job networking is off on this node, so no rule could bind its new jobs")
         with self._changing_rules:
             before, after = book.live, book.with_change(rule, present)
             if apply and after != before:
@@ -95,11 +97,13 @@ class Control:
 
     def _policy(self, job: str, user: str, project: str, destination: dict[str, Any] | None) -> dict[str, Any]:
         self._warden.name_jobs()
-        user = user and accounting.identity(user, self._node.settings.policy.domain)
+        policy = self._node.settings.policy
+        user = user and accounting.identity(user, policy.domain)
+        project = project and network_rules.project_named(project, {name.lower(): name for name in policy.projects})
         rows = [
             {**self._warden.entry(port, each), "addresses": port.ips, "key": key_of(port)}
             for port, each in self._node.jobs()
-            if user in ("", each.user) and project.lower() in ("", each.project.lower())
+            if user in ("", each.user) and project in ("", each.project)
         ]
         rows = matching(rows, job) if job else rows
         for row in rows:

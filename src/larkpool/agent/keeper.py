@@ -133,7 +133,7 @@ class Keeper:
             self._turn_over(fabric, wanted)
         can_refill = self._free and time.monotonic() >= self._no_lease_until
         if node.ready or can_refill or node.spent:
-            node.report(_resolver_problem())
+            node.report(_resolver_problem() or self._warden.problem())
         else:
             node.report(RESTING if self._resting else FULL if node.busy else NO_LEASE)
         if not node.ready and (can_refill or node.spent):

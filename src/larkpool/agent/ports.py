@@ -36,6 +36,8 @@ class Job:
     project: str = ""
     shadow: str = ""
     """The address of its access point."""
+    confined: bool = False
+    """Whether its namespace may have rules in it."""
 
 
 @dataclass(eq=False)

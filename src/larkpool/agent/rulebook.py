@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import network_rules
-from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import STATE_DIR
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import ISOLATE, KEEP_INSIDE, Rule
 
 from larkpool.agent.settings import Policy
 from larkpool.shared import service
 
 LIVE = "network_policy"
-_FILE = Path(STATE_DIR, "live-rules.json")
+_FILE = Path(network_rules.LIVE_FILE)
 
 
 class Rulebook:
@@ -51,6 +50,8 @@ class Rulebook:
 
     def replace_live(self, rules: list[Rule]) -> None:
         service.store(_FILE, {"rules": rules}, durable=True)
+        if not rules:
+            _FILE.unlink()
         self._take(rules)
 
     def _take(self, live: list[Rule]) -> None:

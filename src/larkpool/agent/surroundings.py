@@ -27,10 +27,11 @@ class Surroundings:
     """Those that jobs leave with."""
 
     @classmethod
-    def look(cls, settings: Settings) -> Self:
+    def look(cls, settings: Settings, with_rules: bool) -> Self:
+        """With no rules and no controller, nothing here waits for DNS."""
         own = [*host_network.own_addresses(), *(str(ip_interface(each).ip) for each in links.gateways(settings.layout))]
         return cls(
-            _resolved([*own, *settings.policy.condor_hosts]),
+            _resolved([*own, *settings.policy.condor_hosts] if with_rules else []),
             _resolved(nameservers() or ["127.0.0.1"]),
             _resolved(settings.policy.controllers),
             tuple(host_network.own_addresses(settings.uplink)[:_MOST_NAT_ADDRESSES]),

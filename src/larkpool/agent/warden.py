@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import ip_address
 from pathlib import Path
@@ -17,7 +18,7 @@ from larkpool.agent import confinement, namespaces, port_blocks, rulebook
 from larkpool.agent.job_table import JobTable
 from larkpool.agent.node import Node
 from larkpool.agent.ports import Job, Port
-from larkpool.agent.surroundings import Surroundings, plain
+from larkpool.agent.surroundings import Surroundings
 from larkpool.shared import nftables, service
 from larkpool.shared.protocol import Message
 from larkpool.shared.reporter import Reporter
@@ -27,7 +28,9 @@ log = logging.getLogger(__name__)
 
 _HELD_FILE = Path(STATE_DIR, "held.json")
 _PEERS_FILE = Path(AGENT.run_dir, "peers.json")
+_HOST_LOOPBACK = "127.0.0.0/8"
 _MOST_LABELS = 16
+_PAUSE = 60.0
 
 
 def key_of(port: Port) -> str:
@@ -38,6 +41,7 @@ class Warden:
     def __init__(self, node: Node) -> None:
         self._node, self._settings, self._policy = node, node.settings, node.settings.policy
         self._behind_nat = node.settings.layout.mode == "nat"
+        self._site = [*self._policy.site_networks, *node.settings.layout.subnets, _HOST_LOOPBACK]
         self._lock = threading.RLock()
         self.rulebook = rulebook.Rulebook(self._policy)
         self.reporter = Reporter(
@@ -52,41 +56,54 @@ class Warden:
         self._table = JobTable(self._settings)
         self._around = Surroundings()
         self._jobs: dict[Port, Job] = {}
+        self._admitted: dict[Port, list[str]] = {}
+        """The addresses that each job had when it was last looked at."""
         self._local: set[str] = set()
+        self._unbound: dict[Port, str] = {}
+        """Why a running job's rules are not in force."""
+        self._refusal, self._refused_at = "", 0.0
         self._scripts: dict[Port, list[str]] = {}
         self._peers: dict[str, Sequence[str]] = (
             service.load(_PEERS_FILE).get("peers", {}) if self._policy.controllers else {}
         )
         self._peers_saved = True
+        self._unconfirmed: set[str] = set()
+        """The peers that only an earlier controller has told of."""
         self._zones: dict[str, int] = {}
         self._reported_blocks: set[str] = set()
         self._enforcing = self._started = False
 
+    def problem(self) -> str:
+        """Why the node should take no jobs. After it has turned one away, it tries again now and then."""
+        recent = self._refusal if time.monotonic() - self._refused_at < _PAUSE else ""
+        return next(iter(list(self._unbound.values())), recent)
+
     def admit(self, port: Port, job: Job) -> None:
         """Before the starter has the namespace."""
+        if self.rulebook.rules and not job.id:
+            self.name_jobs()
         with self._lock:
-            if self.rulebook.rules and not job.id:
-                raise NetworkError("the startd did not say whose job this is, and there are rules that may bind it")
             # A starter that was killed while it waited has been seen off already.
             if not self._node.is_busy(port):
                 raise NetworkError("the starter has gone")
-            self._jobs[port] = job
-            self._local.update(port.ips)
-            self._confine(port, job)
-            self._follow_blocks()
-            self._table.change(*self._places([port]))
-            self._report(port, job)
+            try:
+                if self.rulebook.rules and not job.id:
+                    raise NetworkError("the startd does not say whose a job is, and there are rules that may bind it")
+                self._take(port, job)
+            except NetworkError as error:
+                self._refusal, self._refused_at = str(error), time.monotonic()
+                raise
 
-    def dismiss(self, ports: Iterable[Port]) -> None:
+    def dismiss(self, ports: Sequence[Port]) -> None:
         """Once their namespaces are gone, and before their addresses are used again."""
         with self._lock:
-            gone = dict.fromkeys(ip for port in ports if self._jobs.pop(port, None) for ip in port.ips)
-            self._local -= gone.keys()
+            gone = [ip for port in ports for ip in self._admitted.pop(port, ())]
             for port in ports:
-                self._scripts.pop(port, None)
+                for each in (self._jobs, self._scripts, self._unbound):
+                    each.pop(port, None)
                 self.reporter.drop(key_of(port))
             if gone:
-                self._table.change(gone, gone)
+                self._forget(gone)
                 self._follow_blocks()
 
     def is_held(self, port: Port) -> bool:
@@ -97,12 +114,18 @@ class Warden:
         """Put the rules in force at first, and back if someone has removed them."""
         with self._lock:
             if not self._started:
-                self._around = Surroundings.look(self._settings)
-                self._jobs = dict(self._node.jobs())
-                self._local = {ip for port in self._jobs for ip in port.ips}
-                # What an earlier agent has left in a job's namespace is unknown.
-                self._scripts = {port: [] for port in self._jobs}
-            if not self._enforcing:
+                self._around = Surroundings.look(self._settings, bool(self.rulebook.rules))
+                for port, job in self._node.jobs():
+                    job.user, job.project = self._policy.whose(job.user, job.project)
+                    self._note(port, job)
+                    if job.confined:
+                        self._scripts[port] = []
+            for port, job in list(self._jobs.items()):
+                if lost := [ip for ip in self._admitted[port] if ip not in port.ips]:
+                    self._forget(lost)
+                    self._note(port, job)
+                    self._report(port, job)
+            if self._unbound or not self._enforcing:
                 self._enforce()
             elif drift := self._table.drift():
                 log.warning("mending: %s", drift[0])
@@ -116,7 +139,7 @@ class Warden:
 
     def look_around(self) -> None:
         """Follow changes of addresses and names."""
-        around = Surroundings.look(self._settings)
+        around = Surroundings.look(self._settings, bool(self.rulebook.rules))
         with self._lock:
             if self._started and around != self._around:
                 self._around, self._enforcing = around, False
@@ -127,14 +150,17 @@ class Warden:
         with self._lock:
             for port in named:
                 if port in self._jobs and self._node.is_busy(port):
-                    self.admit(port, self._jobs[port])
+                    self._take(port, self._jobs[port])
 
     def change_rules(self, rules: list[Rule]) -> None:
         self._node.name_jobs()
+        around = Surroundings.look(self._settings, with_rules=True)
         with self._lock:
             self.rulebook.replace_live(rules)
-            self._enforcing = False
+            self._around, self._enforcing = around, False
             self.guard()
+            if self._unbound:
+                raise NetworkError(self.problem())
 
     def remove(self) -> None:
         self._table.remove()
@@ -146,11 +172,11 @@ class Warden:
             own, job = next(((each, job) for each, job in self._jobs.items() if key_of(each) == key), (None, None))
             if not (own and job):
                 return {"allowed": False, "why": "the job has just ended"}
+            if own in self._unbound:
+                return {"allowed": True, "why": self._unbound[own]}
             target, rules = ip_address(address), self.rulebook.binding(job.user, job.project)
             for rule in (rule for rule in rules if rule["action"] != ISOLATE):
-                if why := network_rules.refusal(
-                    rule, target, port, protocol, [*self._policy.site_networks, "127.0.0.0/8"]
-                ):
+                if why := network_rules.refusal(rule, target, port, protocol, self._site):
                     return {"allowed": False, "why": f"{rulebook.label(rule)}: {why}"}
             if self.rulebook.isolating and self._is_for_jobs(address):
                 zone = self._table.zones.get(str(target))
@@ -168,9 +194,30 @@ class Warden:
         ranges = [*space["ranges"], *self._settings.layout.subnets]
         return str(target) not in self._around.condor and (derived or network_rules.within(target, ranges))
 
+    def _note(self, port: Port, job: Job) -> None:
+        self._jobs[port], self._admitted[port] = job, port.ips
+        self._local.update(port.ips)
+
+    def _take(self, port: Port, job: Job) -> None:
+        self._note(port, job)
+        self._confine(port, job)
+        self._follow_blocks()
+        self._table.change(*self._places([port]))
+        self._report(port, job)
+
+    def _forget(self, addresses: Sequence[str]) -> None:
+        self._local.difference_update(addresses)
+        self._table.change(dict.fromkeys(addresses), dict.fromkeys(addresses))
+
     def _enforce(self) -> None:
+        unbound = {}
         for port, job in self._jobs.items():
-            self._confine(port, job)
+            try:
+                self._confine(port, job)
+            except (NetworkError, OSError) as error:
+                if self._node.is_busy(port):
+                    unbound[port] = f"the rules for job {job.id or job.slot} are not in force: {error}"
+        self._unbound = unbound
         self._follow_blocks(always_report=True)
         listening = self.rulebook.isolating and not self._behind_nat
         if listening:
@@ -189,8 +236,12 @@ class Warden:
         rules = [rule for rule in self.rulebook.binding(job.user, job.project) if rule["action"] != ISOLATE]
         condor = [*self._around.condor, *filter(None, [job.shadow])]
         uids = {0, service.uid_of("condor") or 0} if rules else ()
-        script = confinement.script(rules, self._policy.site_networks, condor, self._around.resolvers, uids)
+        script = confinement.script(rules, self._site, condor, self._around.resolvers, uids)
         if script != self._scripts.get(port, nftables.without(confinement.TABLE)) and port.namespace.exists():
+            if rules and not job.confined:
+                with self._node.changed:
+                    job.confined = True
+                    port.save()
             with inside(port.namespace):
                 nftables.apply(script)
             self._scripts[port] = script
@@ -266,8 +317,14 @@ class Warden:
         with self._lock:
             if not self.rulebook.isolating:
                 return
-            news: dict[str, Sequence[str] | None] = dict.fromkeys(self._peers) if message["full"] else {}
-            news |= {plain(address): whose for address, whose in message["peers"].items()}
+            if message["first"]:
+                self._unconfirmed = set(self._peers)
+            news: dict[str, Sequence[str] | None] = {
+                address: whose for whose, addresses in message["peers"] for address in addresses
+            }
+            self._unconfirmed -= news.keys()
+            if message["complete"]:
+                news, self._unconfirmed = dict.fromkeys(self._unconfirmed) | news, set()
             for address, whose in news.items():
                 if whose and address not in self._local:
                     self._peers[address] = whose

@@ -164,4 +164,6 @@ class Connection:
 
 
 def _reason(error: Any) -> str:
-    return str(ofp.ofp_error_code_to_str(error.type, getattr(error, "code", None))).partition("(")[0]
+    if error.type == ofp.OFPET_EXPERIMENTER:
+        return f"error {error.exp_type} of the vendor {error.experimenter:#x}"
+    return str(ofp.ofp_error_code_to_str(error.type, error.code)).partition("(")[0]

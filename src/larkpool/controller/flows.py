@@ -6,7 +6,6 @@ The controller only picks queues: on Open vSwitch the keeper's flows forward wha
 import functools
 import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import wan_bridge
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import within
@@ -41,31 +40,42 @@ def of_claim(claim: Claim, switch: SwitchSettings) -> Flows:
     return flows
 
 
-def of_host(claims: Iterable[Claim], switch: SwitchSettings, site_networks: Sequence[str]) -> Flows:
-    """For hardware: neighbouring addresses of one queue share a flow, which covers no other address."""
+def of_queue(queue: str, traffic: Iterable[Traffic], switch: SwitchSettings, site_networks: Sequence[str]) -> Flows:
+    """For hardware: neighbouring addresses share a flow, which covers no other address."""
     flows: Flows = {}
-    networks: dict[tuple[str, int], list[Any]] = {}
-    for claim in claims:
-        for traffic in claim.traffic:
-            if not traffic.ports:
-                networks.setdefault((claim.queue, len(traffic.address)), []).append(
-                    ipaddress.ip_network(traffic.address)
-                )
-            elif traffic.ports == 1 and not within(ipaddress.ip_address(traffic.remote), site_networks):
-                flows |= of_claim(Claim(claim.kind, claim.queue, (traffic,), {}), switch)
-    for (queue, _), found in networks.items():
-        for network in ipaddress.collapse_addresses(found):
+    addresses: dict[int, list[int]] = {4: [], 16: []}
+    for each in traffic:
+        if not each.ports:
+            addresses[len(each.address)].append(int.from_bytes(each.address))
+        elif each.remote and not within(ipaddress.ip_address(each.remote), site_networks):
+            flows |= of_claim(Claim("transfer", queue, (each,), {}), switch)
+    for size, found in addresses.items():
+        for first, spare_bits in _merged(found):
             for side, head, instructions in _directions(queue, switch):
-                priority = (_INBOUND if side else _OUTBOUND) + network.prefixlen
-                flows[openflow.key(priority, [*head, *_network(network, side)])] = instructions
+                priority = (_INBOUND if side else _OUTBOUND) + size * 8 - spare_bits
+                flows[openflow.key(priority, [*head, *_network(first.to_bytes(size), spare_bits, side)])] = instructions
     return flows
+
+
+def _merged(addresses: list[int]) -> list[tuple[int, int]]:
+    """The fewest prefixes, each as its first address and its spare bits. `ipaddress` is too slow for this."""
+    prefixes: list[tuple[int, int]] = []
+    for first in sorted(addresses):
+        bits = 0
+        while prefixes and first >> bits & 1 and prefixes[-1] == (first - (1 << bits), bits):
+            first, bits = prefixes.pop()[0], bits + 1
+        prefixes.append((first, bits))
+    return prefixes
 
 
 def fixed(switch: SwitchSettings, site_networks: Sequence[str]) -> Flows:
     """Hardware forwards as it would with no controller, and what stays in the site gets no queue."""
     if not switch.hardware:
         return {}
-    local = [openflow.key(_LOCAL, _network(ipaddress.ip_network(each), _DESTINATION)) for each in site_networks]
+    local = [
+        openflow.key(_LOCAL, _network(each.network_address.packed, each.max_prefixlen - each.prefixlen, _DESTINATION))
+        for each in map(ipaddress.ip_network, site_networks)
+    ]
     return dict.fromkeys([openflow.key(0, []), *local], openflow.instructions(ofp.OFPP_NORMAL))
 
 
@@ -105,7 +115,7 @@ def _keys(traffic: Traffic, side: int, head: list[bytes]) -> Iterator[Key]:
             )
 
 
-def _network(network: ipaddress.IPv4Network | ipaddress.IPv6Network, side: int) -> list[bytes]:
-    address = network.network_address.packed
-    match = [field(_ADDRESSES[len(address)] + side, address, network.netmask.packed)] if network.prefixlen else []
+def _network(address: bytes, spare_bits: int, side: int) -> list[bytes]:
+    mask = (1 << len(address) * 8) - (1 << spare_bits)
+    match = [field(_ADDRESSES[len(address)] + side, address, mask.to_bytes(len(address)))] if mask else []
     return [_ETHERTYPES[len(address)], *match]

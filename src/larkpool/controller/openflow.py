@@ -1,4 +1,4 @@
-"""The two OpenFlow 1.3 messages that come by the ten thousand, as bytes. os-ken's objects are ten times slower."""
+"""The two OpenFlow 1.3 messages that come by the ten thousand, as bytes. os-ken's objects are too slow."""
 
 import struct
 from collections.abc import Iterable

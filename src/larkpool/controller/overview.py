@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import accounting, wan_bridge
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queues import matching
+from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import project_named
 from ansible_collections.larkpool.htcondor.plugins.module_utils.wan_queues import UNCLASSIFIED
 
 from larkpool.controller.claims import Claim, unpacked
@@ -40,6 +41,7 @@ class Overview:
     ) -> Row:
         """With an ``interval``, rates are measured over that many seconds. ``limit`` keeps the fastest."""
         user = user and accounting.identity(user, self._settings.domain)
+        project = project and project_named(project, {name.lower(): name for name in self._settings.projects})
         first = last = await self._sample()
         if interval:
             await asyncio.sleep(interval)
@@ -49,11 +51,7 @@ class Overview:
         for host in self._registry.hosts.values():
             for key, claim in host.claims.items():
                 details = claim.details
-                if (
-                    claim.kind in found
-                    and user in ("", details["user"])
-                    and project.lower() in ("", details["project"].lower())
-                ):
+                if claim.kind in found and user in ("", details["user"]) and project in ("", details["project"]):
                     found[claim.kind].append(row := _row(host, key, claim, first, last))
                     sources[id(row)] = host, key, claim
         if job:
@@ -85,12 +83,13 @@ class Overview:
         if claim.kind == "job" and not claim.queue:
             return {"queue": UNCLASSIFIED, "why": f"{claim.details['user']} is in no project"}
         if claim.kind == "job" and not claim.traffic:
-            if not (block := host.claims.get(key := claim.details["block"])):
+            block = host.claims.get(key := claim.details["block"])
+            if not block or block.kind != "block":
                 why = f"{host.name} has no source ports for {claim.queue}: see `journalctl -u larkpool-agent` there"
                 return {"queue": UNCLASSIFIED, "why": why if self._switches else "the site has no WAN switch"}
             why += f", whose connections leave {host.name} from ports {block.details['ports']}"
         for switch in self._switches.values():
-            keys, table = switch.table.keys_of(host if switch.settings.hardware else (host, key)), switch.table
+            keys, table = switch.table.keys_of((host, claim.queue if switch.settings.hardware else key)), switch.table
             if claim.queue not in switch.settings.outbound:
                 return {"queue": UNCLASSIFIED, "why": f"{why}, and the switch {switch.name} has no queue for that"}
             if not switch.leading:

@@ -24,6 +24,7 @@ class Host:
     since: dict[str, float] = field(default_factory=dict)
     """When each claim was made; 0 if an earlier controller may have had it."""
     traffic: int = 0
+    changed_queues: set[str] = field(default_factory=set)
     connected: bool = False
     silent_since: float | None = field(default_factory=time.monotonic)
     """None while it is connected, and once its claims have expired."""
@@ -109,6 +110,7 @@ class Registry:
                 self._want(host, key, claim, present=False)
 
     def _want(self, host: Host, key: str, claim: Claim, present: bool) -> None:
+        host.changed_queues.add(claim.queue)
         if claim.kind == "job":
             self.moved.update(traffic.address for traffic in claim.traffic)
         for name, switch in self._settings.switches.items():
@@ -116,9 +118,16 @@ class Registry:
                 self.tables[name].replace((host, key), host.cookie, flows.of_claim(claim, switch) if present else {})
 
     def _follow(self, host: Host, settle: bool) -> None:
+        queues, host.changed_queues = host.changed_queues, set()
         for name, switch in self._settings.switches.items():
-            if switch.hardware:
-                merged = flows.of_host(host.claims.values(), switch, self._settings.site_networks)
-                self.tables[name].replace(host, host.cookie, merged)
+            table, changed = self.tables[name], queues if switch.hardware else ()
+            # All go before any comes, as a prefix may pass from one queue to another.
+            for queue in changed:
+                table.replace((host, queue), host.cookie, {})
+            for queue in changed:
+                traffic = (each for claim in host.claims.values() if claim.queue == queue for each in claim.traffic)
+                table.replace(
+                    (host, queue), host.cookie, flows.of_queue(queue, traffic, switch, self._settings.site_networks)
+                )
             if settle:
-                self.tables[name].settle(host.cookie)
+                table.settle(host.cookie)

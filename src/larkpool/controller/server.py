@@ -154,8 +154,13 @@ class Server:
                 )
             if each["problem"] and survey and self._standby.active.is_set():
                 warnings.append(f"the switch {each['name']} is not being programmed: {each['problem']}")
+        refusals = [f"{name} says: {each['reason']}" for name, each in self._standby.others.items() if "reason" in each]
         settled = bool(self._standby.leader) and not self._has_new_certificate()
-        state = {"problem": "" if settled else "no controller is active yet", "passing": False, "settled": settled}
+        state = {
+            "problem": "" if settled else "; ".join(["no controller is active yet", *refusals]),
+            "passing": False,
+            "settled": settled,
+        }
         return {
             **self._started_with,
             **state,

@@ -7,14 +7,15 @@ import logging
 import math
 import ssl
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import certificates
 from ansible_collections.larkpool.htcondor.plugins.module_utils.certificates import Authority, CertificateError, Holder
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import VERSION
 
-from larkpool.controller.claims import Rights, packed, unpacked
+from larkpool.controller.claims import Rights, packed
+from larkpool.controller.peers import Peers
 from larkpool.controller.registry import Host, Registry
 from larkpool.controller.settings import Settings
 from larkpool.controller.switch import Switch
@@ -27,6 +28,7 @@ _MAX_KEY = 128
 _MOST_LOGGED = 3
 _ANSWER_PATIENCE = 5
 _PEERS_EVERY = 0.05
+_NEWCOMERS_AT_ONCE = 8
 # A host that doesn't read what it is sent is cut off at this backlog.
 _MAX_BACKLOG = 2 * protocol.MAX_MESSAGE
 
@@ -68,7 +70,7 @@ class Sessions:
         self._hosts_by_address = {packed(address): name for address, name in settings.hosts.items()}
         self.by_host: dict[Host, Session] = {}
         self._numbers = itertools.count()
-        self._knows_all = False
+        self._peers = Peers(registry)
         self._changed = asyncio.Event()
         for switch in switches.values():
             switch.on_lead = self._changed.set
@@ -128,14 +130,13 @@ class Sessions:
             raise ProtocolError(f"a key is not printable text of up to {_MAX_KEY} characters")
         since = {key: 0 if full else host.since.get(key, 0) for key in drop}
         refused = self._registry.update(host, session.rights, put, drop, full)
-        session.has_reported = True
+        session.has_reported, session.has_peers = True, session.has_peers and "peers" not in put
         for key, reason in itertools.islice(refused.items(), _MOST_LOGGED):
             log.warning("refused %s of %s: %r", key, host.owner, reason)
         self._changed.set()
         for switch in self._switches.values():
             await switch.in_step()
-        # A switch that is out of reach has only the flows from before it went.
-        lost_at = max((switch.lost_at for switch in self._switches.values() if not switch.leading), default=-1)
+        lost_at = max((switch.doubtful_until() for switch in self._switches.values()), default=-1)
         released = [key for key in drop if since[key] > lost_at]
         if host.owner.startswith("agent:") and len(session.doubtful) < protocol.MAX_ENTRIES:
             session.doubtful.update(key for key in drop if since[key] <= lost_at)
@@ -182,30 +183,27 @@ class Sessions:
                 self._registry.expire(host)
 
     def _tell_peers(self) -> None:
-        """Until every node has reported or expired, a node keeps the peers that it had from an earlier controller."""
-        moved, self._registry.moved = self._registry.moved, set()
-        hosts = self._registry.hosts.values()
-        just_learnt = not self._knows_all and all(h.reported or not (h.connected or h.silent_since) for h in hosts)
-        self._knows_all |= just_learnt
-        everything = news = b""
-        for host, session in self.by_host.items():
-            had, session.has_peers = session.has_peers, session.has_reported and "peers" in host.claims
-            if session.has_peers and (just_learnt or not had):
-                everything = everything or self._peers(self._registry.job_addresses(), self._knows_all)
-                session.send(everything)
-            elif session.has_peers and moved:
-                session.send(news := news or self._peers(moved, False))
-
-    def _peers(self, addresses: Iterable[bytes], full: bool) -> bytes:
-        jobs = {unpacked(address): self._registry.job_at(address) for address in addresses}
-        peers = {address: job and [job.details["user"], job.details["project"]] for address, job in jobs.items()}
-        return protocol.encode("peers", {"full": full, "peers": peers})
+        hosts, sessions = self._registry.hosts.values(), self.by_host.values()
+        knows_all = all(host.reported or not (host.connected or host.silent_since) for host in hosts)
+        news, newcomers = self._peers.news(knows_all), 0
+        for session in sessions:
+            if not (session.has_reported and "peers" in session.host.claims):
+                session.has_peers = False
+            elif session.has_peers:
+                session.send(news)
+            elif (newcomers := newcomers + 1) <= _NEWCOMERS_AT_ONCE:
+                session.has_peers = True
+                session.send(self._peers.everything())
+            else:
+                self._changed.set()
+        if not any(session.has_peers for session in sessions):
+            self._peers.rest()
 
     async def _release_doubtful(self) -> None:
         waiting = {session: set(session.doubtful) for session in self.by_host.values() if session.doubtful}
         for switch in self._switches.values() if waiting else ():
             await switch.in_step()
-        if all(switch.leading for switch in self._switches.values()):
+        if all(switch.doubtful_until() < 0 for switch in self._switches.values()):
             for session, keys in waiting.items():
                 session.send(protocol.encode("released", {"released": list(keys & session.doubtful)}))
                 session.doubtful -= keys

@@ -22,6 +22,7 @@ class SwitchSettings:
 class Settings:
     name: str
     domain: str
+    projects: list[str]
     controllers: dict[str, str]
     """Each one's address, in order of preference."""
     listen: list[str]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +43,10 @@ class Switch:
         self._others = 0
         self._listed_at = 0.0
         self._task: asyncio.Task[Any] | None = None
+
+    def doubtful_until(self) -> float:
+        """The switch may still have a deleted flow if that was made before this time."""
+        return math.inf if self.table.is_stuck() else -1 if self.leading else self.lost_at
 
     async def in_step(self) -> None:
         """Returns once the switch has every change so far, or has gone out of reach."""

@@ -33,6 +33,7 @@ class Table:
         self.refused: dict[Key, str] = {}
         self.overflow: set[Key] = set()
         self.dirty: set[Key] = set()
+        self._replaced: dict[Key, Flow] = {}
         self._groups: dict[Hashable, tuple[Key, ...]] = {}
         self._awaited: dict[int, list[Key]] = {cookie: [] for cookie in awaited}
         self._shared: dict[tuple[int, bytes], Flow] = {}
@@ -79,31 +80,42 @@ class Table:
             self.refused.pop(key, None)
             self.overflow.discard(key)
         self.dirty = set()
-        changes = self._add(additions)
+        self._replaced = {key: self.present[key] for key in (*additions, *deletions) if key in self.present}
+        changes, later = self._add(additions)
         changes += [Change(key, self.present.pop(key).cookie, None) for key in deletions]
-        if deletions and self.overflow:
-            waiting, self.overflow = self.overflow, set()
-            changes += self._add(list(waiting))
+        # The room that a merged flow leaves goes to its parts before those that have been waiting.
+        parts, later = self._add(later)
+        changes += parts
+        while self.overflow and len(self.present) < (self.size or 0):
+            changes += self._add([self.overflow.pop()])[0]
+        self.overflow.update(later)
         return changes
 
     def refuse(self, change: Change, reason: str) -> None:
+        """For one of the changes that were taken last."""
         self.refused[change.key] = reason
-        if change.instructions is not None:
-            self.present.pop(change.key, None)
+        self.present.pop(change.key, None)
+        if change.key in self._replaced:
+            self.present[change.key] = self._replaced[change.key]
+
+    def is_stuck(self) -> bool:
+        """Whether the switch has kept a flow that it was told to change."""
+        return any(key in self.present for key in self.refused)
 
     def keys_of(self, group: Hashable) -> tuple[Key, ...]:
         return self._groups.get(group, ())
 
-    def _add(self, keys: list[Key]) -> list[Change]:
-        changes = []
-        # Where room is short, the fixed flows, whose cookie is the bare tag, come first.
-        for key in keys if self.size is None else sorted(keys, key=lambda key: self.wanted[key].cookie != TAG):
+    def _add(self, keys: list[Key]) -> tuple[list[Change], list[Key]]:
+        """Also returns those for which there is no room."""
+        changes, later = [], []
+        # Where room is short the fixed flows, whose cookie is the bare tag, come first, and then the widest.
+        for key in keys if self.size is None else sorted(keys, key=lambda key: (self.wanted[key].cookie != TAG, key)):
             if self.size is not None and len(self.present) >= self.size and key not in self.present:
-                self.overflow.add(key)
+                later.append(key)
             else:
                 flow = self.present[key] = self.wanted[key]
                 changes.append(Change(key, *flow))
-        return changes
+        return changes, later
 
     def _flow(self, cookie: int, instructions: bytes) -> Flow:
         """Equal flows are one object."""

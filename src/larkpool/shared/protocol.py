@@ -4,7 +4,8 @@
     host         update {version, full, put: {KEY: entry}, drop: [KEY]}; the first is full, and replaces all before it
     controller   done {refused: {KEY: reason}, released: [KEY]}, once the switches have that update
     controller   released {released: [KEY]}, for dropped keys that a switch out of reach still had
-    controller   peers {full, peers: {address: [user, project] or null}}, to the hosts that isolate jobs
+    controller   peers {first, complete, peers: [[[user, project] or null, [address]]]}, to hosts that isolate jobs;
+                 with complete, the host forgets the peers that it has not been told of since the last first
     controller   question {ask, about, arguments}, and the host: answer {ask, time, result}
     host         renew, and the controller: certificate {certificate}
     host         ping, and the controller: pong

@@ -145,6 +145,7 @@ class Reporter:
             keys = {*self._entries, *self._held} if full else self._changed
             put = {key: self._entries[key] for key in keys if key in self._entries}
             self._changed = set()
+            self._refused = {key: reason for key, reason in self._refused.items() if key not in keys}
             if newly_held := (self._lasting & keys) - self._held:
                 self._held |= newly_held
         if newly_held:

@@ -76,6 +76,9 @@ def answer_modules(daemon: Daemon, commands: Commands, faults: tuple[type[Except
             reply = commands[command](**request)
         except told as error:
             reply = {"error": str(error)}
+        except Exception as error:
+            logging.exception("a request failed")
+            reply = {"error": f"the {daemon.title} failed with {error!r}: see `journalctl -u {daemon.unit}`"}
         connection.sendall(json.dumps(reply).encode() + b"\n")
 
     listen(daemon.socket, answer)

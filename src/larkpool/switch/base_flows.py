@@ -16,8 +16,8 @@ _NEIGHBOUR_DISCOVERY = range(133, 138)
 
 
 class BaseFlows:
-    def __init__(self, bridge: Bridge, in_dscp: bool) -> None:
-        self._bridge = bridge
+    def __init__(self, in_dscp: bool) -> None:
+        self._listed: set[str] | None = None
         matches = {"priority=1,ip": UNCLASSIFIED, "priority=1,ipv6": UNCLASSIFIED}
         matches |= {f"priority={_ABOVE},icmp6,icmp_type={kind}": CONTROL for kind in _NEIGHBOUR_DISCOVERY}
         for ip, tcp, udp in (("ip", "tcp", "udp"), ("ipv6", "tcp6", "udp6")):
@@ -32,14 +32,17 @@ class BaseFlows:
                 self._flows.append(f"{match},in_port={source},actions=set_queue:{FIXED_NUMBERS[queue]},{mark}{target}")
         self._cookie = _TAG | zlib.crc32(repr(self._flows).encode())
 
-    def drift(self) -> list[str]:
-        counted = self._bridge.ofctl("dump-aggregate", f"cookie={self._cookie:#x}/-1")
-        return [] if f"flow_count={len(self._flows)}" in counted.split() else ["the flows that forward were changed"]
+    def drift(self, bridge: Bridge) -> list[str]:
+        return [] if self._list(bridge) == self._listed else ["the flows that forward were changed"]
 
-    def ensure(self) -> None:
+    def _list(self, bridge: Bridge) -> set[str]:
+        return set(bridge.ofctl("dump-flows", "--no-stats", f"cookie={self._cookie:#x}/-1").splitlines())
+
+    def ensure(self, bridge: Bridge) -> None:
         """In one step, so that no packet meets a half-filled table."""
         lines = [
             f"delete cookie={_TAG:#x}/{_TAG_MASK:#x}",
             *(f"add cookie={self._cookie:#x},{flow}" for flow in self._flows),
         ]
-        self._bridge.ofctl("add-flows", "-", "--bundle", lines=lines)
+        bridge.ofctl("add-flows", "-", "--bundle", lines=lines)
+        self._listed = self._list(bridge)

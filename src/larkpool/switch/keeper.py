@@ -29,6 +29,7 @@ _LOOK_EVERY, _RETRY_AFTER = 2.0, 0.1
 class Keeper:
     def __init__(self, settings: Settings, queues: Callable[[], Sequence[Queue]]) -> None:
         self._settings, self._queues, self._wiring = settings, queues, Wiring(settings)
+        self._flows = BaseFlows(in_dscp=bool(self._wiring.diverted))
         self._working = threading.Lock()
         self._leaves_of: tuple[int, Sequence[Queue]] | None = None
         self.problem = STARTING
@@ -97,8 +98,7 @@ class Keeper:
         if not self._settings.enabled:
             yield ["the queues are still there"], lambda: qdiscs.remove(list(filter(has_link, wiring.ends)))
             return
-        flows = BaseFlows(wan, in_dscp=bool(wiring.diverted))
-        yield flows.drift(), flows.ensure
+        yield self._flows.drift(wan), lambda: self._flows.ensure(wan)
         changed = ["the queues or ovs-vswitchd are new"] * (self._leaves_of != (vswitchd, queues))
         yield changed or qdiscs.drift(wiring.shapers, queues, wiring.diverted), shape
 
