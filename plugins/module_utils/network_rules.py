@@ -54,8 +54,8 @@ def project_named(typed: str, known: Mapping[str, str]) -> str:
 def _exception(given: Mapping[str, Any]) -> dict[str, Any]:
     ports = sorted({_port_range(text) for text in given.get("ports") or ()})
     networks = [parse_network(text) for text in given.get("networks") or ()]
-    if not (networks or ports):
-        raise ValueError("an entry of allow needs networks, ports or both")
+    if not (networks or ports) or [] in (given.get("networks"), given.get("ports")):
+        raise ValueError("an entry of allow needs networks, ports or both, and an empty list would mean any")
     if len(networks) + len(ports) > MAX_EXCEPTIONS:
         raise ValueError(f"an entry of allow holds up to {MAX_EXCEPTIONS} networks and ports")
     return {"networks": networks, "ports": [list(each) for each in ports], "protocol": given.get("protocol")}

@@ -67,7 +67,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT
 
 # Of a detected link, jobs can reserve 90%. Jobs with no request keep another 5%, and the host the last 5%.
-_ADVERTISED_PERCENT, _FLOOR_PERCENT = 90, 5
+_ADVERTISED_PERCENT = 90
+_FLOOR_PERCENT = 5
 
 
 def resolve(module: AnsibleModule) -> dict[str, Any]:

@@ -128,7 +128,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import (
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queues import job_option
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import PROTOCOLS
 
-_LONGEST_INTERVAL, _MOST_ROWS = 60, 100_000
+_LONGEST_INTERVAL = 60
+_MOST_ROWS = 100_000
 
 
 def destination(params: dict[str, Any]) -> dict[str, Any] | None:

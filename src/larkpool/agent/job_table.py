@@ -7,8 +7,10 @@ unknown peer. Both ends check, so one node's stale knowledge opens nothing.
 from collections.abc import Collection, Iterator, Mapping
 from ipaddress import IPv6Address
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges import Address
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import OPENFLOW_PORT, REPORT_PORT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_macs import NODE_BITS, interface_id, mac_of
+from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import within
 
 from larkpool.agent import port_blocks
 from larkpool.agent.links import GATEWAY
@@ -27,6 +29,9 @@ class JobTable:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._table = f"{'bridge' if settings.layout.bridge else 'inet'} {_NAME}"
+        space, layout = settings.policy.job_space, settings.layout
+        self._ranges = [*space["ranges"], *layout.subnets, *layout.addresses]
+        self._derived = [interface_id(mac_of(0, node)) for node in space["derived"]]
         self._head: list[str] = []
         self.zones: dict[str, int] = {}
         self._blocks: dict[str, int] = {}
@@ -57,6 +62,10 @@ class JobTable:
                 nftables.apply(lines)
         except NetworkError:
             self.rewrite()
+
+    def is_for_jobs(self, address: Address) -> bool:
+        derived = address.version == 6 and int(address) & NODE_BITS in self._derived
+        return derived or within(address, self._ranges)
 
     def drift(self) -> list[str]:
         if (generation := nftables.generation()) != self._generation or self._listing is None:
@@ -89,11 +98,9 @@ class JobTable:
         return [f"{verb} element {self._table} {name} {{ {element} }}" for name, element in elements.items()]
 
     def _isolation(self, hosts: Collection[str]) -> Iterator[str]:
-        space = self._settings.policy.job_space
-        layout = self._settings.layout
-        yield from nftables.address_sets("jobs", [*space["ranges"], *layout.subnets, *layout.addresses])
+        yield from nftables.address_sets("jobs", self._ranges)
         yield from nftables.address_sets("hosts", hosts)
-        ids = ", ".join(str(IPv6Address(interface_id(mac_of(0, node)))) for node in space["derived"])
+        ids = ", ".join(str(IPv6Address(each)) for each in self._derived)
         yield f"set derived {{ type ipv6_addr; {f'elements = {{ {ids} }};' if ids else ''} }}"
         for version, kind in TYPES.items():
             yield f"map zone{version} {{ type {kind} : mark; }}"

@@ -11,12 +11,12 @@ from typing import Any
 from ansible_collections.larkpool.htcondor.plugins.module_utils import network_rules
 from ansible_collections.larkpool.htcondor.plugins.module_utils.certificates import Identity
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT, STATE_DIR
-from ansible_collections.larkpool.htcondor.plugins.module_utils.job_macs import NODE_BITS, interface_id, mac_of
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import ISOLATE, Rule
 
 from larkpool.agent import confinement, namespaces, port_blocks, rulebook
 from larkpool.agent.job_table import JobTable
 from larkpool.agent.node import Node
+from larkpool.agent.peers import Peers
 from larkpool.agent.ports import Job, Port
 from larkpool.agent.surroundings import Surroundings
 from larkpool.shared import nftables, service
@@ -27,7 +27,6 @@ from larkpool.shared.system import NetworkError, inside
 log = logging.getLogger(__name__)
 
 _HELD_FILE = Path(STATE_DIR, "held.json")
-_PEERS_FILE = Path(AGENT.run_dir, "peers.json")
 _HOST_LOOPBACK = "127.0.0.0/8"
 _MOST_LABELS = 16
 _PAUSE = 60.0
@@ -63,12 +62,7 @@ class Warden:
         """Why a running job's rules are not in force."""
         self._refusal, self._refused_at = "", 0.0
         self._scripts: dict[Port, list[str]] = {}
-        self._peers: dict[str, Sequence[str]] = (
-            service.load(_PEERS_FILE).get("peers", {}) if self._policy.controllers else {}
-        )
-        self._peers_saved = True
-        self._unconfirmed: set[str] = set()
-        """The peers that only an earlier controller has told of."""
+        self._peers = Peers(bool(self._policy.controllers))
         self._zones: dict[str, int] = {}
         self._reported_blocks: set[str] = set()
         self._enforcing = self._started = False
@@ -133,9 +127,7 @@ class Warden:
             if not self._started:
                 self._started = True
                 self.reporter.start()
-            if not self._peers_saved:
-                service.store(_PEERS_FILE, {"peers": self._peers})
-                self._peers_saved = True
+            self._peers.save()
 
     def look_around(self) -> None:
         """Follow changes of addresses and names."""
@@ -178,21 +170,13 @@ class Warden:
             for rule in (rule for rule in rules if rule["action"] != ISOLATE):
                 if why := network_rules.refusal(rule, target, port, protocol, self._site):
                     return {"allowed": False, "why": f"{rulebook.label(rule)}: {why}"}
-            if self.rulebook.isolating and self._is_for_jobs(address):
+            if self.rulebook.isolating and str(target) not in self._around.condor and self._table.is_for_jobs(target):
                 zone = self._table.zones.get(str(target))
                 if zone != self._zone(job.user, job.project):
                     whose = "another user's job" if zone else "no job that this node knows of"
                     return {"allowed": False, "why": f"isolation is on, and {target} belongs to {whose}"}
             passed = f"it passes {', '.join(map(rulebook.label, rules))}" if rules else "no rule binds this job"
             return {"allowed": True, "why": passed}
-
-    def _is_for_jobs(self, address: str) -> bool:
-        target, space = ip_address(address), self._policy.job_space
-        derived = target.version == 6 and any(
-            int(target) & NODE_BITS == interface_id(mac_of(0, node)) for node in space["derived"]
-        )
-        ranges = [*space["ranges"], *self._settings.layout.subnets]
-        return str(target) not in self._around.condor and (derived or network_rules.within(target, ranges))
 
     def _note(self, port: Port, job: Job) -> None:
         self._jobs[port], self._admitted[port] = job, port.ips
@@ -224,9 +208,9 @@ class Warden:
             self.reporter.put("peers", {"kind": "peers"})
         else:
             self.reporter.drop("peers")
-            self._peers, self._peers_saved = {}, not self._peers
+            self._peers.forget()
         zones, blocks = self._places(self._jobs)
-        zones = {address: self._zone(*whose) for address, whose in self._peers.items()} | zones
+        zones = {address: self._zone(*whose) for address, whose in self._peers.known.items()} | zones
         self._table.replace(self.rulebook.isolating, self._around.condor, self._around.controllers, zones, blocks)
         for port, job in self._jobs.items():
             self._report(port, job)
@@ -317,21 +301,8 @@ class Warden:
         with self._lock:
             if not self.rulebook.isolating:
                 return
-            if message["first"]:
-                self._unconfirmed = set(self._peers)
-            news: dict[str, Sequence[str] | None] = {
-                address: whose for whose, addresses in message["peers"] for address in addresses
-            }
-            self._unconfirmed -= news.keys()
-            if message["complete"]:
-                news, self._unconfirmed = dict.fromkeys(self._unconfirmed) | news, set()
-            for address, whose in news.items():
-                if whose and address not in self._local:
-                    self._peers[address] = whose
-                else:
-                    self._peers.pop(address, None)
-            self._peers_saved = False
-            zones = {ip: self._zone(*whose) if whose else None for ip, whose in news.items() if ip not in self._local}
+            news = self._peers.hear(message, self._local)
+            zones = {ip: self._zone(*whose) if whose else None for ip, whose in news.items()}
             try:
                 self._table.change(zones, {})
             except NetworkError as error:
