@@ -49,6 +49,11 @@ actions:
   returned: success
   type: list
   elements: str
+live_rules:
+  description: The rules that operators have set on this node.
+  returned: with O(state=present)
+  type: list
+  elements: str
 pending:
   description: Whether a change waits for running jobs to end.
   returned: success
@@ -110,8 +115,8 @@ def present(module: AnsibleModule) -> dict[str, Any]:
     actions, found = service.run(AGENT, bool(diff), module.check_mode, service.OVS_UNITS)
     for warning in found["warnings"] if found else ():
         module.warn(warning)
-    pending = bool(found and found["pending"])
-    return {"diff": diff, "actions": actions, "pending": pending, "bandwidth": settings["bandwidth"] // MBIT}
+    state = {"pending": bool(found and found["pending"]), "live_rules": found["live_rules"] if found else []}
+    return {"diff": diff, "actions": actions, "bandwidth": settings["bandwidth"] // MBIT, **state}
 
 
 def absent(module: AnsibleModule) -> dict[str, Any]:

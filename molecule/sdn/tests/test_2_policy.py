@@ -52,7 +52,9 @@ def test_a_block_needs_no_controller_outlasts_site_and_can_be_lifted(
         policy(project="CMS")
         assert not blocked.reaches(world)
         lab["ep1"].run("systemctl restart larkpool-agent")
-        converged = lab.converge(args=["--limit=ep1"])
+        lab.module("ep2", "larkpool.htcondor.network_policy", {"project": "cms", "state": "absent"})
+        converged = lab.converge(args=["--limit=ep1,ep2"])
+        assert "block project cms, is missing on ep2" in " ".join(converged.output.split())
         assert "an operator's rule is in force: block project cms" in " ".join(converged.output.split())
         assert not blocked.reaches(world)
         question = {"job": blocked.job.id, "destination": "wan", "port": 443}

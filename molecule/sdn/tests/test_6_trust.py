@@ -86,4 +86,6 @@ def test_without_the_right_certificate_nothing_is_heard(lab, say):
         " -out certificate.pem -subj '/CN=Larkpool agent' -addext subjectAltName=URI:larkpool:agent:ep1"
     )
     assert say(update(), identity="") == say(update(), identity="/root/own") == ""
+    logs = "".join(lab[name].out("journalctl --unit=larkpool-controller") for name in ("cm1", "ap1"))
+    assert "refused a connection to port 6654: self-signed certificate" in logs
     assert say("", port=6653) == "", "a node is no switch"

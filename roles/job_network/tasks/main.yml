@@ -30,3 +30,7 @@
     policy: "{{ __job_network_policy.settings }}"
     bridge: "{{ __job_network_bridge.bridge | default(omit) }}"
   register: __job_network_agent
+
+- name: Compare the rules that operators have set # noqa: run-once[task]
+  larkpool.htcondor.compare_rules:
+  run_once: true

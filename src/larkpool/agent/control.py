@@ -47,6 +47,7 @@ class Control:
             # A node that is full is busy, not broken.
             "settled": problem in ("", FULL, RESTING) and bool(node.busy or not self._pending),
             "pending": self._pending,
+            "live_rules": [network_rules.describe(rule) for rule in self._warden.rulebook.live],
             "warnings": self._warden.warnings(),
             "jobs": len(node.busy),
             "drift": drift,

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import ssl
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -29,6 +30,7 @@ from larkpool.shared.protocol import ProtocolError
 log = logging.getLogger(__name__)
 
 _HANDSHAKE_PATIENCE = 10
+_REPEAT_AFTER = 60
 _INFO_PATIENCE = 120
 _CHECK_CERTIFICATE_EVERY = 3600
 Streams = Callable[[Holder, asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
@@ -52,10 +54,10 @@ class Server:
 
     async def run(self) -> None:
         """Returns when the controller should start afresh."""
-        loop, context = asyncio.get_running_loop(), protocol.tls_context(self._identity, serving=True)
+        loop = asyncio.get_running_loop()
         app.start()
         for port, handler in ((OPENFLOW_PORT, self._serve_switch), (REPORT_PORT, self._serve_host)):
-            await self._listen(port, handler, context)
+            await self._listen(port, handler)
 
         def from_thread(command: Callable[..., Coroutine[Any, Any, Row]]) -> Callable[..., Row]:
             return lambda **arguments: asyncio.run_coroutine_threadsafe(command(**arguments), loop).result()
@@ -82,7 +84,25 @@ class Server:
     def _has_new_certificate(self) -> bool:
         return self._identity.certificate.stat().st_ino != self._issued
 
-    async def _listen(self, port: int, handler: Streams, context: ssl.SSLContext) -> None:
+    async def _listen(self, port: int, handler: Streams) -> None:
+        told: dict[str, float] = {}
+
+        class Handshake(ssl.SSLObject):
+            """asyncio keeps quiet about one that fails."""
+
+            def do_handshake(self) -> None:
+                try:
+                    super().do_handshake()
+                except ssl.SSLError as error:
+                    cause = getattr(error, "verify_message", None) or error.reason
+                    if cause and time.monotonic() >= told.get(cause, 0):
+                        told[cause] = time.monotonic() + _REPEAT_AFTER
+                        log.warning("refused a connection to port %d: %s", port, cause)
+                    raise
+
+        context = protocol.tls_context(self._identity, serving=True)
+        context.sslobject_class = Handshake
+
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             holder = Holder.from_names(writer.get_extra_info("peercert").get("subjectAltName", ()))
             try:
