@@ -138,11 +138,9 @@ def in_step(info):
 def world(lab):
     """The addresses of `wan`, which echoes too, and can answer the routed jobs."""
     wan, node = lab["wan"], lab["ep2"].spec
-    for host in lab.hosts.values():
-        if host.name != "ep2" and not host.spec.guest:
-            host.run(
-                f"ip route replace 10.78.2.0/28 via {node.address}; ip route replace fd78:2::/64 via {node.address6}"
-            )
+    routes = f"ip route replace 10.78.2.0/28 via {node.address}; ip route replace fd78:2::/64 via {node.address6}"
+    for router in (lab.wire, wan):
+        router.run(routes)
     for host in (wan, lab["ap1"]):
         host.run(["systemd-run", "--unit=echo", "python3", "-c", ECHO], check=False)
     return [wan.spec.address, wan.spec.address6]

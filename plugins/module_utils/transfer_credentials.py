@@ -30,6 +30,11 @@ def read(value: str, variable: str) -> str:
     return "".join(f"{line.strip()}\n" for line in text.strip().splitlines())
 
 
+def only_certificates(text: str) -> str:
+    """A file may hold the key too."""
+    return "".join(f"{certificate}\n" for certificate in _CERTIFICATE.findall(text))
+
+
 def _openssl(text: str, *arguments: str) -> str | None:
     done = subprocess.run(["openssl", *arguments], input=text, capture_output=True, errors="replace")
     return None if done.returncode else done.stdout

@@ -18,6 +18,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.transfer_files i
 
 _CGROUPS = ("/sys/fs/cgroup", "/sys/fs/cgroup/systemd")
 LOCK = "/run/larkpool-xrootd.lock"
+_COVER = "larkpool-withdrawn"
 _PATIENCE = 30
 
 
@@ -63,6 +64,35 @@ def xrootd_is_busy() -> bool:
                 if files.is_within(os.readlink(link), files.XROOTD_ROOT):
                     return True
     return False
+
+
+def xrootd_mounts() -> dict[str, bool]:
+    """The exports of the running XRootD, and whether each is covered."""
+    found: dict[str, bool] = {}
+    with contextlib.suppress(OSError), open(f"/proc/{state(XROOTD_UNIT)['MainPID']}/mountinfo") as mounts:
+        for fields in map(str.split, mounts):
+            path = fields[4].removeprefix(files.XROOTD_ROOT)
+            # A file system within an export comes after it.
+            if path != fields[4] and not any(path != each and files.is_within(path, each) for each in found):
+                found[path] = found.get(path, False) or _COVER in fields
+    return found
+
+
+def cover(export: str, covered: bool) -> None:
+    """Under an empty file system an export's open files stay open, and no other can be found."""
+    command = ["mount", "--types=tmpfs", "--options=ro", _COVER] if covered else ["umount"]
+    inside = ["nsenter", "--mount", f"--target={state(XROOTD_UNIT)['MainPID']}"]
+    done = subprocess.run([*inside, *command, files.XROOTD_ROOT + export], capture_output=True, text=True)
+    if done.returncode:
+        raise DaemonError(f"could not change what XRootD serves of {export}: {done.stderr.strip()}")
+
+
+def xrootd_serves(export: str) -> bool:
+    """False once another directory has taken the export's place."""
+    try:
+        return os.path.samefile(export, f"/proc/{state(XROOTD_UNIT)['MainPID']}/root{files.XROOTD_ROOT}{export}")
+    except OSError:
+        return False
 
 
 def running_stamp() -> str:

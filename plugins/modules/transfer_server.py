@@ -91,9 +91,15 @@ class Change:
         return not self.dry
 
     def write(self, wanted: dict[str, str | None]) -> None:
-        self.diff += service.write({name: text for name, text in wanted.items() if name not in _KEYS}, self.dry)
-        for name in sorted(_KEYS.keys() & wanted.keys()):
-            self._write_key(Path(name), wanted[name], _KEYS[name])
+        # A file that goes may be a copy of a key, so it is never shown.
+        unseen = [
+            name
+            for name, text in wanted.items()
+            if name in _KEYS or (text is None and name.startswith(files.DIRECTORY))
+        ]
+        self.diff += service.write({name: text for name, text in wanted.items() if name not in unseen}, self.dry)
+        for name in sorted(unseen):
+            self._write_key(Path(name), wanted[name], _KEYS.get(name, "root"))
 
     def _write_key(self, path: Path, key: str | None, owner: str) -> None:
         if key is None:
@@ -119,8 +125,16 @@ class Change:
             units.restart(GRIDFTP_UNIT, port)
         self._enable(GRIDFTP_UNIT)
 
-    def run_xrootd(self, stamp: str) -> None:
-        if stamp != units.running_stamp() or units.state(XROOTD_UNIT)["ActiveState"] != "active":
+    def serve_only(self, exports: list[str]) -> None:
+        """A busy XRootD waits for its restart, but opens no more files of an export that is withdrawn."""
+        for path, is_covered in units.xrootd_mounts().items():
+            if (path in exports) == is_covered and self.does(f"{'serve' if is_covered else 'withdraw'} {path}"):
+                units.cover(path, not is_covered)
+
+    def run_xrootd(self, stamp: str, exports: list[str]) -> None:
+        self.serve_only(exports)
+        stale = stamp != units.running_stamp() or not all(map(units.xrootd_serves, exports))
+        if stale or units.state(XROOTD_UNIT)["ActiveState"] != "active":
             if units.xrootd_is_busy() and not self.interrupt:
                 self.pending = True
             elif self.does(f"restart {XROOTD_UNIT}"):
@@ -142,6 +156,8 @@ class Change:
         if not is_gridftp:
             # Without it, the watcher stops XRootD when it is idle.
             self.write({files.XROOTD_STAMP: None})
+            if waits:
+                self.serve_only([])
         running = found["ActiveState"] not in ("inactive", "failed")
         if running and (is_gridftp or not waits) and self.does(f"stop {unit}"):
             service.systemctl("stop", unit)
@@ -187,6 +203,7 @@ def present(change: Change) -> None:
     servers, services = module.params["servers"], module.params["servers"]["services"]
     _check_host(module, servers)
     certificate = credentials.read(servers["host_certificate"], "transfer_server_host_certificate")
+    certificate = credentials.only_certificates(certificate)
     key = credentials.read(servers["host_key_file"] or module.params["host_key"] or "", "transfer_server_host_key")
     # In check mode OpenSSL may not be installed yet.
     for warning in credentials.check(certificate, key) if shutil.which("openssl") else ():
@@ -211,12 +228,12 @@ def present(change: Change) -> None:
     with contextlib.nullcontext() if change.dry else units.xrootd_to_ourselves():
         unwanted = [unit for name, unit in (("gridftp", GRIDFTP_UNIT), ("xrootd", XROOTD_UNIT)) if name not in services]
         gone = all([change.stop(unit) for unit in unwanted])  # noqa: C419 (each must be stopped)
-        change.write({**(_installed() if gone else {}), **wanted})
+        change.write({**{name: None for name in _installed() if gone or name.startswith(files.AUTHORITIES)}, **wanted})
         if "gridftp" in services:
             changed = any(each["after_header"] in _GRIDFTP_FILES for each in change.diff)
             change.run_gridftp(servers["gridftp_port"], changed)
         if "xrootd" in services:
-            change.run_xrootd(stamp)
+            change.run_xrootd(stamp, [export["path"] for export in servers["exports"]])
     actions, found = service.run(TRANSFERS, bool(watcher_diff), change.dry)
     change.actions += actions
     for warning in found["warnings"] if found else ():
@@ -248,7 +265,7 @@ def main() -> None:
     change = Change(module)
     try:
         (present if module.params["state"] == "present" else absent)(change)
-    except (DaemonError, OSError) as error:
+    except (DaemonError, OSError, LookupError) as error:
         module.fail_json(msg=str(error))
     if change.pending:
         module.warn("A change waits for running transfers to end. Set transfer_server_interrupt to end them.")

@@ -130,3 +130,7 @@ def test_what_the_plan_accepts_stays_one_value_in_every_file(text):
     if not site.errors:
         written = transfer_files.grid_map(site.hosts["xfer"]["transfer_server"]["servers"])
         assert (written.count("\n"), written.count('"'), written.count("\\")) == (2, 2, 0)
+
+
+def test_a_key_in_the_certificates_file_is_not_copied(authority):
+    assert transfer_credentials.only_certificates(authority.key + authority.certificate) == authority.certificate

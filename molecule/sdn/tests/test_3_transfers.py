@@ -254,6 +254,8 @@ def test_only_the_exports_are_served_and_only_to_mapped_users(lab, server):
     wan = lab["wan"]
     wan.write("/tmp/stranger", Credential("user1", Credential("Authority")).proxy(), mode="600", user="user1")
     unserved = ("/test10/big", "/test1/../test10/big", "/data/outside", "/data/key", "/etc/passwd")
+    server.run("mkdir -p /data/later; mount -t tmpfs none /data/later; ln -s /etc/passwd /data/later/link")
+    unserved += ("/data/later/link",)
     commands = [client(path) for path in unserved for client in (globus, xrdcp)]
     commands += [
         xrdcp("/test1/symlink"),
@@ -299,6 +301,7 @@ def test_transfers_outlast_the_watcher_and_a_converge(lab, server, start, start_
         assert [client.poll() for client in clients] == [None, None]
         assert server.out(xrootd) == pid
         assert not any(lab["wan"].ok(client("/test1/tiny"), user="user2") for client in (globus, xrdcp))
+        assert not any(lab["wan"].ok(client("/test3/small"), user="user1") for client in (globus, xrdcp))
 
         # A removal waits too, and check mode does nothing.
         run = lab.module("xfer1", "larkpool.htcondor.transfer_server", {"state": "absent"}, args=["--check"])

@@ -20,7 +20,7 @@ _EXPORTS, _MAP = "transfer_server_exports", "transfer_server_grid_map"
 _MOST_EXPORTS, _MOST_SUBJECTS = 100, 100_000
 # The servers and systemd each give other characters a meaning.
 _PATH = re.compile(r"(/[\w.+=-]+){1,32}", re.A)
-_SUBJECT = re.compile(r"/[A-Za-z0-9.]+=[ !#-\[\]-~]{0,1000}[^$+\s\"\\]")
+_SUBJECT = re.compile(r"/[A-Za-z0-9.]+=[ !#-)+-\[\]-~]{0,1000}[^$*+\s\"\\]")
 _SYSTEM = (
     "/etc",
     "/proc",
@@ -40,9 +40,8 @@ _PACKAGES = {
 
 
 def plan(host: Host, site: Site) -> Part:
-    interrupt = host["transfer_server_interrupt"]
     if not host["transfer_server_enabled"]:
-        return Part(params={"enabled": False, "interrupt": interrupt})
+        return Part(params={"enabled": False})
     problems: list[Problem] = []
     domain = site.once(domain_of, host["pool_uid_domain"], host["pool_name"])
     services = sorted(set(host["transfer_server_services"]))
@@ -75,7 +74,7 @@ def plan(host: Host, site: Site) -> Part:
     apt, dnf = ([package for name in services for package in _PACKAGES[name][kind]] for kind in (0, 1))
     params = {
         "enabled": True,
-        "interrupt": interrupt,
+        "interrupt": host["transfer_server_interrupt"],
         "packages": wan.daemon_packages(apt, dnf),
         "enrolment": wan.enrolment(host, site, "transfers"),
         "servers": servers,

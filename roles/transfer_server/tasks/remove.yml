@@ -2,7 +2,7 @@
 - name: Stop the servers and the watcher
   larkpool.htcondor.transfer_server:
     state: absent
-    interrupt: "{{ __transfer_server_plan.interrupt | default(false) }}"
+    interrupt: "{{ transfer_server_interrupt | default(false) | bool }}"
   register: __transfer_server_stopped
 
 - name: Finish once no transfer is left

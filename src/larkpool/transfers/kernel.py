@@ -13,7 +13,7 @@ _FAN_CLOEXEC_NONBLOCK, _FAN_ADD_MOUNT = 0x3, 0x11
 _CLOSE_WRITE, _CLOSE_NOWRITE, _OPEN = 0x8, 0x10, 0x20
 _EVENT = struct.Struct("=I4xQii")
 _IN_MOVED_TO_OR_DELETE = 0x280
-_MS_RECURSIVE_BIND = 0x5000
+_MS_RECURSIVE_BIND, _MS_PRIVATE = 0x5000, 1 << 18
 _SYS_MOUNT_SETATTR = 442
 _READ_ONLY, _NO_SUID_DEV_EXEC, _NO_SYMLINKS = 0x1, 0xE, 0x200000
 
@@ -81,10 +81,13 @@ def hurry() -> None:
 
 
 def bind(source: str, target: str, writable: bool) -> None:
-    """Show a directory at a second place, where the kernel follows no symbolic link in it."""
+    """Show a directory at a second place, where the kernel follows no symbolic link in it.
+
+    What is mounted in it later would follow them, so it doesn't show there.
+    """
     there = os.fsencode(target)
     _checked(_libc.mount(os.fsencode(source), there, None, ctypes.c_ulong(_MS_RECURSIVE_BIND), None), f"mount {source}")
-    attributes = struct.pack("=Q24x", _NO_SYMLINKS | _NO_SUID_DEV_EXEC | (0 if writable else _READ_ONLY))
+    attributes = struct.pack("=Q8xQ8x", _NO_SYMLINKS | _NO_SUID_DEV_EXEC | (0 if writable else _READ_ONLY), _MS_PRIVATE)
     size = ctypes.c_size_t(len(attributes))
     done = _libc.syscall(_SYS_MOUNT_SETATTR, _AT_FDCWD, there, _AT_RECURSIVE, attributes, size)
     _checked(done, f"turn off symbolic links in {source}, which needs Linux 5.14")

@@ -41,7 +41,7 @@ class Rules:
         return file, verdict
 
     def _speed_of(self, verdict: Verdict) -> int:
-        return self._speed.get(verdict.queue, len(self._speed))
+        return self._speed.get(verdict.queue, -1)
 
     def _judge(self, user: str, file: File) -> Verdict:
         own = self._first_match(user, file.path)
