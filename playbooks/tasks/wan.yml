@@ -24,23 +24,23 @@
 - name: Finish a host that is not in the pool
   when: "'pool' not in lookup('larkpool.htcondor.plan')"
   block:
-    - name: List the features that are installed
-      ansible.builtin.find:
-        paths: /etc/larkpool/features
-        patterns: [sdn_controller, sdn_switch, transfer_server]
+    - name: Look for the roles of groups that the host has left
+      ansible.builtin.stat:
+        path: /etc/larkpool/features/{{ item }}
+      loop: "{{ ['sdn_controller', 'sdn_switch', 'transfer_server'] | reject('in', lookup('larkpool.htcondor.plan')) }}"
       register: __wan_features
       # Not on a hardware switch.
       when: lookup('larkpool.htcondor.plan').values() | map(attribute='enabled', default=false) is any
 
-    - name: Remove those of groups that the host has left
+    - name: Remove those roles
       ansible.builtin.include_role:
         name: larkpool.htcondor.{{ __feature }}
         tasks_from: remove
         rolespec_validate: false
-      loop: "{{ __wan_features.files | default([]) | map(attribute='path') | map('basename') }}"
+      loop: >-
+        {{ __wan_features.results | selectattr('stat', 'defined') | selectattr('stat.exists') | map(attribute='item') }}
       loop_control:
         loop_var: __feature
-      when: __feature not in lookup('larkpool.htcondor.plan')
 
     - name: Stop here
       ansible.builtin.meta: end_host
