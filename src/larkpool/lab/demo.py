@@ -11,7 +11,7 @@ from larkpool.lab.report import Measurement, plot, table
 from larkpool.lab.rootfs import IPERF_PORTS
 from larkpool.lab.terminal import attend
 
-# Every packet crosses two switches that are processes, and these rates cost them half a core.
+# Every packet crosses two switches that are processes, so higher rates would need more than two cores.
 RATES = (5, 10, 20, 50)
 DIRECTIONS = {"upload": "", "download": "--reverse"}
 SECONDS = 10
