@@ -25,6 +25,7 @@ from larkpool.shared.protocol import Message, ProtocolError
 log = logging.getLogger(__name__)
 
 _MAX_KEY = 128
+_PIECE = 16384
 _MOST_LOGGED = 3
 _ANSWER_PATIENCE = 5
 _PEERS_EVERY = 0.05
@@ -58,8 +59,9 @@ class Session:
     def send(self, data: bytes) -> None:
         if self.writer.transport.get_write_buffer_size() > _MAX_BACKLOG:
             self.writer.transport.abort()
-        if not self.writer.is_closing():
-            self.writer.write(data)
+        # In pieces, as a connection's TLS buffer keeps the size of the largest write.
+        for start in range(0, 0 if self.writer.is_closing() else len(data), _PIECE):
+            self.writer.write(data[start : start + _PIECE])
 
 
 class Sessions:
