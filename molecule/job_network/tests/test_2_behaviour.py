@@ -60,6 +60,23 @@ def test_a_long_job_can_use_chirp_and_be_visited(lab, node, start, undisturbed):
     undisturbed(job)
 
 
+def test_a_blocked_job_streams_is_visited_and_returns_its_output(lab, node, start):
+    rule = {"action": "block", "users": ["user1"]}
+    node.ask("rule", rule=rule, present=True, apply=True)
+    try:
+        job = start(
+            node, "echo early; until [ -e done ]; do /bin/sleep 0.2; done; echo late >result", stream_output=True
+        )
+        wait_until(lambda: "early" in job.read(), "streamed output")
+        visit = ["condor_ssh_to_job", job.id]
+        wait_until(lambda: lab["ap1"].ok([*visit, "true"], user="user1"), "the starter to take visits")
+        assert not lab["ap1"].ok([*visit, "ping -c 1 -W 1 wan"], user="user1")
+        lab["ap1"].run([*visit, "touch done"], user="user1", check=False)
+        assert (job.wait()["NumShadowStarts"], job.read("result")) == (1, "late\n")
+    finally:
+        node.ask("rule", rule=rule, present=False, apply=True)
+
+
 @pytest.mark.parametrize("resolver", ["127.0.0.1", "127.0.0.53"])
 def test_a_job_reaches_a_resolver_and_a_proxy_on_the_hosts_loopback(ep1, resolver):
     host, saved = ep1.host, ep1.host.out("cat /etc/resolv.conf")

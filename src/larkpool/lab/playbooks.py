@@ -1,11 +1,14 @@
 """Ansible, driven through ansible-runner."""
 
+import contextlib
 import json
 import os
 import shlex
+import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -120,9 +123,20 @@ def execute(
             **target,
         )
         try:
-            thread.join()
+            # A join that is interrupted takes the thread for ended.
+            while thread.is_alive():
+                time.sleep(0.02)
         finally:
             interrupted.set()
             thread.join()
+            _end_workers(extra)
     outcome.rc = runner.rc
     return outcome
+
+
+def _end_workers(variables: Path) -> None:
+    """Ansible's workers have sessions of their own, so they outlive a run that is cancelled. This file is theirs."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"\0--extra-vars=@{variables}\0".encode() in (process / "cmdline").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)
