@@ -4,6 +4,8 @@ import pytest
 from sdn_fixtures import *  # noqa: F403
 from sdn_fixtures import Tenant, ask_daemon
 
+from larkpool.lab import wait_until
+
 
 @pytest.fixture(scope="session")
 def tenants(lab, world, in_step):
@@ -41,3 +43,14 @@ def flows(lab):
     """The controller's flows on the switch."""
     command = "ovs-ofctl -O OpenFlow13 --no-stats dump-flows lark-wan cookie=0x4c00000000000000/0xff00000000000000"
     return lambda: set(map(str.strip, lab["core"].out(command).splitlines()))
+
+
+@pytest.fixture(scope="session")
+def steady_flows(tenants, in_step, flows):
+    """The flows, once the jobs and transfers of earlier tests have gone."""
+
+    def get():
+        wait_until(lambda: (found := in_step())["job_count"] == len(tenants) and not found["transfers"], "quiet")
+        return flows()
+
+    return get

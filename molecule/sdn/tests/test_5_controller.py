@@ -24,8 +24,10 @@ def outage(lab, in_step):
 
 
 @pytest.mark.parametrize("signal", ["KILL", "STOP"])
-def test_the_standby_takes_over_and_changes_no_flow(lab, tenants, world, in_step, ask, flows, conversation, signal):
-    active, before = in_step()["controller"], flows()
+def test_the_standby_takes_over_and_changes_no_flow(
+    lab, tenants, world, in_step, ask, flows, steady_flows, conversation, signal
+):
+    before, active = steady_flows(), in_step()["controller"]
     (standby,) = set(CONTROLLERS) - {active}
     conversation(tenants["ep2", "user1"], world[0])
     if signal == "KILL":
@@ -50,7 +52,10 @@ def test_the_standby_takes_over_and_changes_no_flow(lab, tenants, world, in_step
     )
 
 
-def test_with_no_controller_jobs_start_and_no_address_passes_its_rights_on(lab, start, tenants, world, flows, request):
+def test_with_no_controller_jobs_start_and_no_address_passes_its_rights_on(
+    lab, start, world, flows, steady_flows, request
+):
+    steady_flows()
     gone = start("ep2", "user1")
     wait_until(lambda: any(f"={gone.addresses[0]} " in flow for flow in flows()), "the job's flows")
     before = flows()
@@ -67,20 +72,23 @@ def test_with_no_controller_jobs_start_and_no_address_passes_its_rights_on(lab, 
     newcomer.reaches_all(world)
     assert flows() == before
 
+    wait_until(lambda: len(lab["ep2"].out("ls /run/larkpool/jobs").split()) == 4, "the short jobs' ports to go")
     (switch,) = end_outage()["switches"]
     wait_until(
         lambda: not lab["ep2"].ok(f"test -e /run/larkpool/jobs/{gone.namespace[5:]}.json"), "the address's release"
     )
     assert len(before - flows()) == len(flows() - before) == 4
-    assert switch["flow_mods"] <= 8 + 2 * 4
+    assert switch["flow_mods"] == 8
 
 
 def test_a_project_behind_nat_keeps_its_share_with_no_controller(outage, start, near):
     near(start("ep1", "user2").goodput(5203), 4)
 
 
-def test_a_switch_that_restarts_forwards_with_no_controller(lab, tenants, world, flows, conversation, near, request):
-    before = flows()
+def test_a_switch_that_restarts_forwards_with_no_controller(
+    lab, tenants, world, flows, steady_flows, conversation, near, request
+):
+    before = steady_flows()
     end_outage = request.getfixturevalue("outage")
     conversation(tenants["ep1", "user1"], world[0])
     lab["core"].run("systemctl kill --signal=KILL ovs-vswitchd; systemctl restart ovs-vswitchd")
@@ -90,9 +98,8 @@ def test_a_switch_that_restarts_forwards_with_no_controller(lab, tenants, world,
     near(tenants["ep3", "user2"].goodput(5203), 4)
 
 
-def test_what_others_change_on_the_switch_is_mended(lab, tenants, flows, in_step, near):
-    in_step()
-    before, core = flows(), lab["core"]
+def test_what_others_change_on_the_switch_is_mended(lab, tenants, flows, steady_flows, near):
+    before, core = steady_flows(), lab["core"]
     core.run("ovs-ofctl -O OpenFlow13 del-flows lark-wan; ip link delete lark-wan-out; nft flush ruleset")
     wait_until(lambda: flows() == before, "the flows to return")
     wait_until(
@@ -106,9 +113,8 @@ def test_what_others_change_on_the_switch_is_mended(lab, tenants, flows, in_step
     wait_until(lambda: lab["cm1"].ok("ping -4 -c 1 -W 1 wan"), "the switch to forward again", 30)
 
 
-def test_a_dead_nodes_entries_expire(lab, tenants, flows, in_step):
-    in_step()
-    before, address = flows(), tenants["ep3", "user1"].addresses[0]
+def test_a_dead_nodes_entries_expire(lab, tenants, flows, steady_flows, in_step):
+    before, address = steady_flows(), tenants["ep3", "user1"].addresses[0]
     lab["ep3"].run("systemctl stop larkpool-agent")
     try:
         assert flows() == before

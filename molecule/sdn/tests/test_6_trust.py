@@ -24,9 +24,9 @@ AGENT = "/etc/larkpool/tls/agent"
 
 
 @pytest.fixture(scope="module")
-def say(lab, tenants, in_step, flows):
+def say(lab, in_step, flows, steady_flows):
     """Speaks for ep1 in place of its agent. Afterwards the same controller runs, with the same flows."""
-    controller, before = lab[in_step()["controller"]], flows()
+    before, controller = steady_flows(), lab[in_step()["controller"]]
     pid = controller.out("systemctl show --property=MainPID larkpool-controller")
     lab["ep1"].run("systemctl stop larkpool-agent")
 
