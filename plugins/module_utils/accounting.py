@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 PROJECT_ATTRIBUTE = "LarkpoolProject"
+PROJECT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 NO_PROJECT = "no_project"
 MAP_NAME = "LarkpoolProjects"
 MAP_KNOB = f"CLASSAD_USER_MAPDATA_{MAP_NAME}"

@@ -39,6 +39,12 @@ class Problem:
     hosts: tuple[str, ...] = ()  # filled in for the problems of a `Part`
     warning: bool = False  # shown, but the run goes on
 
+    @classmethod
+    def of_error(cls, variable: str, error: ValueError) -> Problem:
+        """From a parser's ``cause: remedy``."""
+        message, _, remedy = str(error).partition(": ")
+        return cls(variable, message, f"{remedy or 'correct it'}.")
+
     def __str__(self) -> str:
         more = f" and {len(self.hosts) - 3} more" if len(self.hosts) > 3 else ""
         where = ", ".join(self.hosts[:3]) + more or "inventory"

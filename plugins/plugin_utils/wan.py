@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import wan_queues
+from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_NAME
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import parse_rate
 from ansible_collections.larkpool.htcondor.plugins.module_utils.wan_queues import (
     CONTROL,
@@ -21,7 +21,6 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Problem, Site
 
 NAMED = "sdn_switch_named_queues"
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _UNCLASSIFIED_PERCENT, _CONTROL_PERCENT = 4, 1
 # The userspace datapath carries a queue's number in a packet's six DSCP bits.
 _NUMBERS = {"kernel": 4000, "userspace": 64}
@@ -81,8 +80,7 @@ def link(host: Host) -> Link:
         try:
             return None if value is None else parse_rate(value)
         except ValueError as error:
-            message, _, remedy = str(error).partition(": ")
-            found.problems.append(Problem(variable, message, f"{remedy or 'correct it'}."))
+            found.problems.append(Problem.of_error(variable, error))
             return None
 
     found.problems += _name_problems(host)
@@ -121,7 +119,7 @@ def _name_problems(host: Host) -> Iterable[Problem]:
     for option in ("pool_projects", NAMED):
         names = [each["name"] for each in host[option]]
         for index, name in enumerate(names):
-            if name.lower() in taken or (option == NAMED and not _NAME.fullmatch(name)):
+            if name.lower() in taken or (option == NAMED and not PROJECT_NAME.fullmatch(name)):
                 remedy = "Choose a name of its own, of letters, digits and underscores."
                 yield Problem(f"{option}[{index}].name", f"{name!r:.80} can't name a WAN queue", remedy)
             if option == NAMED:

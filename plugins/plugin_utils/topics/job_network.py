@@ -138,8 +138,7 @@ def _rate(host: Host, option: str, problems: list[Problem]) -> int:
     try:
         rate = parse_rate(host[option])
     except ValueError as error:
-        message, _, remedy = str(error).partition(": ")
-        problems.append(Problem(option, message, f"{remedy or 'correct it'}."))
+        problems.append(Problem.of_error(option, error))
         return 0
     if not rate or rate % MBIT:
         problems.append(Problem(option, f"is {host[option]}", "Give a whole number of Mbit/s, 1 or more."))

@@ -81,8 +81,7 @@ def _rules(
         try:
             rules.append({**network_rules.parse_rule(each, domain, names), "source": f"{POLICY}[{index}]"})
         except ValueError as error:
-            message, _, remedy = str(error).partition(": ")
-            problems.append(Problem(f"{POLICY}[{index}]", message, f"{remedy or 'correct it'}."))
+            problems.append(Problem.of_error(f"{POLICY}[{index}]", error))
     actions = {rule["action"] for rule in rules}
     if KEEP_INSIDE in actions and not site.once(job_space.site_networks, site):
         problems.append(Problem(SITE_NETWORKS, f"is required by {KEEP_INSIDE}", "List the site's own networks."))

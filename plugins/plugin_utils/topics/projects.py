@@ -19,7 +19,6 @@ MAX_MEMBERSHIPS = 50_000
 
 Projects = list[dict[str, Any]]
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 # With these, GROUP_QUOTA_<name> would be another knob.
 _RESERVED = re.compile(r"dynamic_.*|max_allocation_rounds|round_robin_rate", re.I)
 _REFUSAL = "LarkpoolProjectRefusal"
@@ -71,7 +70,7 @@ def _problems(projects: Projects) -> list[Problem]:
 
 def _faults(project: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     name = project["name"]
-    if not _NAME.fullmatch(name):
+    if not accounting.PROJECT_NAME.fullmatch(name):
         remedy = "Use up to 64 letters, digits and underscores, and start with a letter."
         yield "name", f"{name!r:.80} cannot be part of a knob's name", remedy
     elif _RESERVED.fullmatch(name) or name.lower() == NO_PROJECT:

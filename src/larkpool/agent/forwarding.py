@@ -18,7 +18,7 @@ from larkpool.shared import nftables
 __all__ = ["ForwardingError", "ensure", "remove"]
 
 TABLE = "larkpool_forwarding"
-_DROP_TABLE = f"add table inet {TABLE}\ndelete table inet {TABLE}\n"
+_DROP_TABLE = "".join(f"{line}\n" for line in nftables.without(f"inet {TABLE}"))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from larkpool.shared.system import set_sysctls
+
 _NET = Path("/proc/sys/net")
 _ALL_IPV6 = "ipv6/conf/all/forwarding"
 _CONNECTIONS_PER_JOB = 4096
@@ -48,11 +50,6 @@ def read(name: str) -> str | None:
         return None
 
 
-def _write(name: str, value: str) -> None:
-    with suppress(FileNotFoundError):  # The interface has just gone.
-        (_NET / name).write_text(value)
-
-
 def _routed_interfaces() -> set[str]:
     return {line.split()[0] for line in Path("/proc/net/route").read_text().splitlines()[1:]}
 
@@ -69,7 +66,7 @@ def make_room(jobs: int, *, tracked: bool) -> None:
         floors["netfilter/nf_conntrack_buckets"] = floors["netfilter/nf_conntrack_max"] // 4
     for name, floor in floors.items():
         if 0 < int(read(name) or 0) < floor:
-            _write(name, str(floor))
+            set_sysctls({name: str(floor)})
 
 
 def reserve_ports(first: int, last: int, *, wanted: bool) -> None:
@@ -77,9 +74,9 @@ def reserve_ports(first: int, last: int, *, wanted: bool) -> None:
     name, before = "ipv4/ip_local_reserved_ports", Record("/run/larkpool-ports.json")
     if wanted and int((read("ipv4/ip_local_port_range") or "65535").split()[0]) <= last:
         before.note(name, reserved := read(name) or "")
-        _write(name, ",".join(filter(None, [reserved, f"{first}-{last}"])))
+        set_sysctls({name: ",".join(filter(None, [reserved, f"{first}-{last}"]))})
     elif name in before:
-        _write(name, before[name] + "\n")
+        set_sysctls({name: before[name] + "\n"})
         before.forget(name)
 
 
@@ -113,7 +110,7 @@ class Forwarding:
                 self._change(f"ipv6/conf/{interface}/accept_ra", "1", "2")
             self._change(_ALL_IPV6, "0", "1")
             for interface in hosts:
-                _write(f"ipv6/conf/{interface}/forwarding", "0")
+                set_sysctls({f"ipv6/conf/{interface}/forwarding": "0"})
 
     def turn_off(self, version: int, *, unless_on: Collection[str]) -> None:
         """Undo `turn_on`, unless forwarding has since come to serve others, such as the interfaces `unless_on`."""
@@ -127,10 +124,10 @@ class Forwarding:
             needed = any(scope == "00" and interface in unless_on for *_, scope, _, interface in addresses)
         for name in names:
             if not needed:
-                _write(name, self._before[name])
+                set_sysctls({name: self._before[name]})
             self._before.forget(name)
 
     def _change(self, name: str, old: str, new: str) -> None:
         if read(name) == old:
             self._before.note(name, old)
-            _write(name, new)
+            set_sysctls({name: new})

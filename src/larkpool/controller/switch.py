@@ -94,12 +94,7 @@ class Switch:
     async def _lead(self, connection: Connection) -> None:
         """Returns if another controller becomes the master."""
         await self._list(connection)
-        log.info(
-            "switch %s has %d flows, of which %d differ",
-            self.name,
-            len(self.table.present),
-            len(self.table.differences()),
-        )
+        log.info("switch %s has %d flows", self.name, len(self.table.present))
         self.leading, self.problem, looked = True, "", time.monotonic()
         self.on_lead()
         while True:

@@ -64,9 +64,6 @@ class Table:
             else:
                 self.dirty.add(key)
 
-    def differences(self) -> list[Key]:
-        return [key for key in self.dirty if self.wanted.get(key) != self.present.get(key)]
-
     def take_changes(self) -> list[Change]:
         """They count as made. Additions come first, so that traffic that moves between flows always has one."""
         additions, deletions = [], []
