@@ -10,6 +10,12 @@
       run_once: true
       tags: [always]
 
+    - name: Set up the host's firewall
+      ansible.builtin.include_role:
+        name: larkpool.htcondor.host_firewall
+        rolespec_validate: false
+      when: lookup('larkpool.htcondor.plan').host_firewall.enabled | default(false)
+
     - name: Set up the WAN's services
       ansible.builtin.include_tasks: tasks/wan.yml
       when: group_names | intersect(['sdn_controllers', 'sdn_switches', 'transfer_servers']) != []
@@ -31,7 +37,9 @@
         name: larkpool.htcondor.{{ __feature }}
         tasks_from: remove
         rolespec_validate: false
-      loop: "{{ ['job_network', 'sdn_controller', 'sdn_switch', 'transfer_server'] | intersect(__pool_host.features) }}"
+      vars:
+        __removable: [host_firewall, job_network, sdn_controller, sdn_switch, transfer_server]
+      loop: "{{ __removable | intersect(__pool_host.features) }}"
       loop_control:
         loop_var: __feature
       when: not lookup('larkpool.htcondor.plan')[__feature].enabled | default(false)

@@ -10,7 +10,7 @@ from ansible.plugins.action import ActionBase
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import host_plan
 
-_PREFIXES = ("pool_", "job_network_", "sdn_controller_", "sdn_switch_", "transfer_server_")
+_PREFIXES = ("pool_", "host_firewall_", "job_network_", "sdn_controller_", "sdn_switch_", "transfer_server_")
 
 
 class ActionModule(ActionBase):
@@ -104,7 +104,7 @@ class ActionModule(ActionBase):
         planned = {
             "files": self._plan["files"],
             "package": pool["package"],
-            "find_address_toward": pool["find_address_toward"],
+            "find_address": self._plan["reachability"]["find_address"],
             "claims": security["claims"],
             "keys_needed": security["keys"],
             "keys_to_make": [key for key in security["keys"] if key != idtokens.POOL_KEY or not security["issuers"]],

@@ -9,9 +9,11 @@ import subprocess
 import time
 from collections.abc import Callable, Collection
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import Knobs
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 
+_PINNED = "NETWORK_INTERFACE"
 _AD_TYPES = {"MASTER": "DaemonMaster", "STARTD": "Machine", "SCHEDD": "Scheduler", "NEGOTIATOR": "Negotiator"}
 
 
@@ -19,10 +21,10 @@ class TokenRefusedError(CondorError):
     """The collector is up, and doesn't accept this host's token."""
 
 
-def pinned_addresses(knobs: Knobs) -> list[str]:
-    """None if NETWORK_INTERFACE names a device or a pattern."""
+def pinned_addresses(knobs: Knobs, knob: str = _PINNED) -> list[str]:
+    """None if the knob names a host, a device or a pattern."""
     try:
-        return [str(ipaddress.ip_address(word)) for word in knobs.words("NETWORK_INTERFACE")]
+        return [str(ipaddress.ip_address(word)) for word in knobs.words(knob)]
     except ValueError:
         return []
 
@@ -71,14 +73,22 @@ def _fault(knobs: Knobs, daemons: Collection[str], since: float) -> str:
     wanted = {kind: daemon.lower() for daemon, kind in _AD_TYPES.items() if daemon in daemons}
     kinds = " || ".join(f'MyType == "{kind}"' for kind in wanted)
     rows = _query(knobs, f'Machine == "{machine}" && ({kinds}) && DaemonStartTime >= {int(since)}')
-    expected = [] if knobs.get("TCP_FORWARDING_HOST") else pinned_addresses(knobs)
+    expected = pinned_addresses(knobs, "TCP_FORWARDING_HOST" if knobs.get("TCP_FORWARDING_HOST") else _PINNED)
     for kind, daemon in wanted.items():
-        found = {sinful[1:].partition("?")[0].rpartition(":")[0].strip("[]") for its, sinful in rows if its == kind}
+        found = {host for its, address in rows if its == kind for host in _hosts(address)}
         if not found:
             return f"the {daemon} of {machine} is not in the collector"
         if expected and found.isdisjoint(expected):
             return f"the {daemon} of {machine} advertises {', '.join(sorted(found))}, not {' or '.join(expected)}"
     return ""
+
+
+def _hosts(address: str) -> list[str]:
+    try:
+        parsed = sinful.parse(address)
+    except ValueError:
+        return [address]
+    return [parsed.host, *(host for host, _ in parsed.addrs)]
 
 
 def _query(knobs: Knobs, constraint: str) -> list[list[str]]:

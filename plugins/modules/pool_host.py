@@ -15,7 +15,7 @@ attributes:
 options:
   files: {description: The host's planned files., type: dict, required: true}
   package: {description: "The package's C(source), C(version), C(url) and C(update).", type: dict, required: true}
-  find_address_toward: {description: "The central manager, if the host must find its own address.", type: str}
+  find_address: {description: "The C(families) in which to find the host's address, and C(toward) whom.", type: dict}
   claims: {description: "C(iss), C(scope) and the subject's C(domain) of the token that the host needs.", type: dict}
   token: {description: A token to install., type: str}
   renew_token: {description: Whether the installed token counts as missing., type: bool, default: false}
@@ -110,8 +110,8 @@ class PoolHost:
                 " first lift those with network_policy (sdn_info lists them)"
             )
         self.result["features"] = sorted(path.name for path in FEATURES.glob("*"))
-        if self.params["find_address_toward"]:
-            self.result["files"] = address_file(self.params["find_address_toward"])
+        if self.params["find_address"]:
+            self.result["files"] = address_file(**self.params["find_address"])
         self.result["files"] |= bandwidth_files(self.params["files"].values())
         files = {**self.params["files"], **self.result["files"]}
         self.keys()
@@ -241,7 +241,7 @@ def main() -> None:
         argument_spec={
             "files": {"type": "dict", "required": True},
             "package": {"type": "dict", "required": True},
-            "find_address_toward": {"type": "str"},
+            "find_address": {"type": "dict"},
             "claims": {"type": "dict"},
             "token": {"type": "str", "no_log": True},
             "renew_token": {"type": "bool", "default": False},

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import functools
 import ipaddress
+import re
 
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host
+
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,252}", re.A)
+
+
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
 
 
 @functools.cache
@@ -17,7 +24,7 @@ def parse_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | 
 
 
 def addresses(host: Host) -> list[str]:
-    """The addresses that the host advertises. With none in the inventory, the host finds its own when it converges."""
+    """The host's own addresses. With none in the inventory, the host finds its own when it converges."""
     if host["pool_address"]:
         return [str(address) for address in map(parse_address, host["pool_address"]) if address]
     address = parse_address(host.ansible_host)
@@ -27,6 +34,8 @@ def addresses(host: Host) -> list[str]:
 
 def contact(host: Host) -> str:
     """The address or DNS name by which other hosts reach this one."""
-    if planned := addresses(host):
-        return planned[0]
+    return next(iter(addresses(host)), dns_name(host))
+
+
+def dns_name(host: Host) -> str:
     return host.name if parse_address(host.ansible_host) or host.ansible_host == "localhost" else host.ansible_host

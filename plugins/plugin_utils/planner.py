@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -31,6 +31,7 @@ class Plan:
     hosts: dict[str, dict[str, Any]]
     """By host: ``files`` (name to text), and each topic's parameters under the topic's name."""
     problems: list[Problem]
+    site: Site = field(default_factory=lambda: Site([]))
 
     @property
     def errors(self) -> list[Problem]:
@@ -58,7 +59,7 @@ def plan_site(site: Site, known_problems: Iterable[Problem] = ()) -> Plan:
         if hasattr(topic, "check"):
             problems += topic.check(site)
     hosts = {name: _plan_host(host, site, problems) for name, host in site.everyone.items()}
-    return Plan(hosts, fold(problems))
+    return Plan(hosts, fold(problems), site)
 
 
 def _plan_host(host: Host, site: Site, problems: list[Problem]) -> dict[str, Any]:

@@ -115,7 +115,7 @@ def test_other_execute_points_change_nothing_for_a_host():
     ],
 )
 def test_addresses(variables, line):
-    assert line in plan(hosts={"cm": variables}).hosts["cm"]["files"][POOL].splitlines()
+    assert line in plan(hosts={"cm": variables}).hosts["cm"]["files"]["11-larkpool-reachability.conf"].splitlines()
 
 
 def test_pool_config_cannot_drop_a_guard():

@@ -12,7 +12,7 @@ all:
     job_network_max_request: 800
     job_network_loopback_ports: [3128]
     job_network_ready_namespaces: 8
-    pool_config: &lab_config
+    pool_config:
       NUM_CPUS: 20
       NEGOTIATOR_INTERVAL: 2
       NEGOTIATOR_MIN_INTERVAL: 1
@@ -43,6 +43,4 @@ all:
         ep2:
           ansible_host: 10.77.0.22
           lab_image: forky
-          pool_config:
-            <<: *lab_config
-            CCB_ADDRESS: $(COLLECTOR_HOST)
+          pool_ccb: true

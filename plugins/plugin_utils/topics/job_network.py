@@ -13,11 +13,11 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils import bandwidth
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.job_space import is_shaped, node_number
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 
 FILE = "50-larkpool-job-network.conf"
 
 _SCRIPTS = f"{AGENT.environment}/src/larkpool/agent"
-_CONDOR_PORT = 9618
 _MOST_READY = 256
 _MOST_LOOPBACK_PORTS = 32
 # 23.9 opens its output transfer's socket as the job's user. A port that only root can bind shows it to be the
@@ -86,6 +86,9 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
     if len(ports) > _MOST_LOOPBACK_PORTS or not all(0 < port < 65535 for port in ports):
         remedy = f"List up to {_MOST_LOOPBACK_PORTS} ports, from 1 to 65534."
         problems.append(Problem("job_network_loopback_ports", "is not a short list of ports", remedy))
+    if not place(host, site).port:
+        message = "is off, and a starter in a job's network can be reached only through the shared port"
+        problems.append(Problem("pool_shared_port", message, "Turn it on, or job_network_enabled off."))
     bridged = host["job_network_mode"] == "bridged"
     return {
         "enabled": True,
@@ -106,7 +109,7 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
             "floor": _rate(host, "job_network_floor", problems),
             "ready": ready,
             "loopback_ports": ports,
-            "condor_port": site.once(_condor_port, host["pool_config"]),
+            "condor_port": place(host, site).port,
         },
     }
 
@@ -118,13 +121,6 @@ def _port_range_problems(knobs: Mapping[str, object] | None) -> list[Problem]:
     message = "limits HTCondor's source ports, and with job networking a starter's are 700 to 1023, or NAT's"
     remedy = f"See that firewalls let those pass, and confirm it by setting {' and '.join(_STARTER_PORTS)} too."
     return [Problem("pool_config", message, remedy)]
-
-
-def _condor_port(knobs: Mapping[str, object] | None) -> int:
-    """The port on which a starter reaches its startd."""
-    given = {str(name).upper(): str(value).strip() for name, value in (knobs or {}).items()}
-    port = given.get("SHARED_PORT_PORT") or given.get("COLLECTOR_PORT", "")
-    return int(port) if port.isdecimal() and 0 < int(port) < 65536 else _CONDOR_PORT
 
 
 def _largest_bandwidth(site: Site) -> int:

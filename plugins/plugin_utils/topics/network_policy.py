@@ -10,10 +10,10 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import AGENT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import ISOLATE, KEEP_INSIDE, Rule
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_space, wan
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import contact
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.job_space import DHCP_POOLS, SITE_NETWORKS
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.members import by_user, domain_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 
 POLICY, BLOCK_SIZE = "job_network_policy", "job_network_project_ports"
 _BLOCK_SIZES = (256, 512, 1024, 2048, 4096, 8192)
@@ -97,4 +97,5 @@ def _names(projects: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def _condor_hosts(site: Site) -> list[str]:
     """Whom a starter talks to besides its own host: access points, and the managers as brokers."""
-    return sorted({contact(host) for host in (*site.central_managers, *site.access_points)})
+    hosts = (*site.central_managers, *site.access_points)
+    return sorted({address for host in hosts for address in place(host, site).doors.values()})

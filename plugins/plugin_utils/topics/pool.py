@@ -1,4 +1,4 @@
-"""The daemons of each host, where they find each other, their slots and their package."""
+"""The daemons of each host, their slots and their package."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_versions import parse_version
-from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_MACRO
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses, contact, parse_address
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import is_name
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import CENTRAL_MANAGERS, Host, Part, Problem, Site
 
 FILE = "10-larkpool-pool.conf"
 
-_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,252}", re.A)
 _NAME_REMEDY = "Use letters, digits, dots, hyphens and underscores, and start with a letter or digit."
 _URL = re.compile(r"(https?|file)://[^\s$#]+")
 
@@ -24,14 +22,6 @@ def check(site: Site) -> Iterable[Problem]:
         yield Problem(f"group {CENTRAL_MANAGERS}", "has no host", "Put one in it. It may be in the other groups too.")
     for option in ("pool_name", "pool_uid_domain"):
         yield from site.disagreement(option, site.everyone.values())
-    owners: dict[str, str] = {}
-    for host in site.hosts.values():
-        for address in addresses(host):
-            if owners.setdefault(address, host.name) != host.name:
-                variable = "pool_address" if host["pool_address"] else "ansible_host"
-                message = f"{address} is also the address of {owners[address]}"
-                remedy = "List a machine under one name, in several groups if need be, or set pool_address for each."
-                yield Problem(variable, message, remedy, (host.name,))
 
 
 def plan(host: Host, site: Site) -> Part:
@@ -43,17 +33,10 @@ def plan(host: Host, site: Site) -> Part:
         *(["SCHEDD"] if host.is_access_point else []),
         *(["STARTD"] if host.is_execute_point else []),
     ]
-    managers = site.once(_managers, site)
     part.append = {"DAEMON_LIST": daemons}
-    part.fixed = {
-        "CONDOR_HOST": [f"[{manager}]" if ":" in manager else manager for manager in managers],
-        "UID_DOMAIN": host["pool_uid_domain"] or host["pool_name"],
-        "USE_SHARED_PORT": True,
-    }
+    part.fixed = {"UID_DOMAIN": host["pool_uid_domain"] or host["pool_name"]}
     part.knobs = {
         "COLLECTOR_NAME": host["pool_name"],
-        # Left alone, HTCondor may pick the address of an OVS or Docker device.
-        "NETWORK_INTERFACE": addresses(host) or f"$({ADDRESS_MACRO})",
         # The default is to evict every job when the package changes.
         "MASTER_NEW_BINARY_RESTART": "NEVER",
         "FILESYSTEM_DOMAIN": "$(UID_DOMAIN)" if host["pool_shared_homes"] else "$(FULL_HOSTNAME)",
@@ -63,7 +46,6 @@ def plan(host: Host, site: Site) -> Part:
     part.params = {
         "daemons": daemons,
         "package": _package(host, part.problems),
-        "find_address_toward": None if addresses(host) or not managers else managers[0],
         "confirm_timeout": host["pool_confirm_timeout"],
         "roll": _roll(host["pool_roll_timeout"]),
     }
@@ -74,10 +56,6 @@ def _roll(timeout: int) -> dict[str, int]:
     """A long wait is many short calls, so that it survives a connection's idle limit and shows progress."""
     calls = max(1, math.ceil(timeout / 120))
     return {"retries": max(1, calls - 1), "seconds": math.ceil(timeout / max(2, calls))}
-
-
-def _managers(site: Site) -> list[str]:
-    return [name for name in map(contact, site.central_managers) if parse_address(name) or _NAME.fullmatch(name)]
 
 
 def _execute_point(host: Host) -> dict[str, Any]:
@@ -110,20 +88,10 @@ def _package(host: Host, problems: list[Problem]) -> dict[str, str]:
 
 def _problems(host: Host) -> Iterable[Problem]:
     for option in ("pool_name", "pool_uid_domain"):
-        if host[option] and not _NAME.fullmatch(host[option]):
+        if host[option] and not is_name(host[option]):
             yield Problem(option, f"{host[option]!r:.80} can't be a domain in HTCondor", _NAME_REMEDY)
     if "/" in host.name or host.name in (".", ".."):
         yield Problem("inventory_hostname", "is no name for a host", _NAME_REMEDY)
-    if host.is_central_manager and not parse_address(contact(host)) and not _NAME.fullmatch(contact(host)):
-        yield Problem("ansible_host", f"{contact(host)!r:.80} is neither an address nor a name", "Set pool_address.")
-    given = [parse_address(text) for text in host["pool_address"] or ()]
-    if not all(
-        address and not (address.is_unspecified or address.is_multicast or "%" in str(address)) for address in given
-    ):
-        message = f"{', '.join(host['pool_address']):.80} is not a host's IP address"
-        yield Problem("pool_address", message, "Write it with no prefix length, port or name, as in 192.0.2.10.")
-    elif len({address.version for address in given if address}) < len(given):
-        yield Problem("pool_address", "has two addresses of one family", "Keep one IPv4 and one IPv6 address at most.")
     for option in ("pool_confirm_timeout", "pool_roll_timeout"):
         if host[option] < 0:
             yield Problem(option, "is negative", "Write a number of seconds.")

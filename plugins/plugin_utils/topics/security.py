@@ -25,7 +25,7 @@ _OWN_ADS = " ".join(
             || substr(TARGET.Name, -1 - size(TARGET.Machine)) == strcat("@", TARGET.Machine)
             || TARGET.MyType == "Submitter" && {_IDENTITY}[1] != "{_EXECUTE}" && regexp("@", TARGET.Name)
                 && splitSlotName(TARGET.ScheddName)[1] == TARGET.Machine)
-    )""".split()
+    ) || $(LARKPOOL_SHARED_NAMES:false)""".split()
 )
 
 

@@ -17,9 +17,106 @@ argument_specs:
         type: list
         elements: str
         description:
-          - The address that this host advertises, or one IPv4 and one IPv6 address.
+          - The address that this host advertises, or one IPv4 and one IPv6 address. A host on two networks may add its
+            address in a second zone of O(pool_zones), which its neighbours there then use.
           - The default is C(ansible_host) if that is an address, or else the host's address on its route to the
             central manager.
+      pool_zones:
+        type: list
+        elements: dict
+        default: []
+        description:
+          - The networks that lie behind NAT or a firewall, the same on every host. Hosts of one zone reach each other
+            freely. Those in no zone are in C(outside), where nothing is in the way.
+        options:
+          name:
+            type: str
+            required: true
+            description: Letters, digits, dots, hyphens and underscores.
+          inside:
+            type: str
+            description: The zone around this one. The default is C(outside).
+          networks:
+            type: list
+            elements: str
+            default: []
+            description: Such as V(10.1.0.0/16). A host with an address in one needs no O(pool_zone).
+          nat:
+            type: bool
+            default: false
+            description: Whether the zone's IPv4 addresses are hidden from the rest.
+          hairpin:
+            type: bool
+            default: false
+            description: Whether hosts behind this NAT can reach the addresses that it forwards.
+          inbound_ports:
+            type: raw
+            description:
+              - The TCP ports that the zone's firewall lets in for HTCondor, as in V(9618, 9700-9800), V(all) or V(none).
+              - The default is V(all), and V(none) behind NAT.
+          outbound_ports:
+            type: raw
+            description: The TCP ports to which the zone's hosts may connect beyond it. The default is V(all).
+      pool_zone:
+        type: str
+        description: The zone of O(pool_zones) that this host is in. The default is the one that has its address.
+      pool_forwarded_address:
+        type: str
+        description: An address outside this host's NAT, at which O(pool_port) is forwarded to the same port here.
+      pool_port:
+        type: int
+        description: This host's shared port. The default is 9618 or, if its zone keeps that out, the first that it lets in.
+      pool_shared_port:
+        type: bool
+        default: true
+        description: Whether this host's daemons all listen behind O(pool_port). Those of a central manager always do.
+      pool_port_range:
+        type: raw
+        description:
+          - Ports, as in V(9700-9800), for what listens apart from the shared port. These are users' tools that a worker
+            calls back and, without O(pool_shared_port), every daemon.
+          - The default for such a host is the widest range that its zone lets in.
+      pool_ccb:
+        type: bool
+        description: Whether this host is reached through brokers on the central managers. Unset, it is if it must be.
+      pool_listen_everywhere:
+        type: bool
+        description:
+          - Whether HTCondor listens on every address of this host, or on O(pool_address) alone.
+          - Unset, it keeps to O(pool_address) on a host whose C(ansible_host) is another address.
+      pool_ip:
+        type: str
+        default: auto
+        choices: [auto, ipv4, ipv6, both]
+        description:
+          - The IP versions that HTCondor uses here. The host finds its own address in each that the inventory lacks.
+          - V(auto) means those of the host's addresses or, with none known, of its zone or the first central manager.
+      pool_ip_preference:
+        type: str
+        default: ipv4
+        choices: [ipv4, ipv6]
+        description: The version to use where both ends have both. HTCondor still takes a public address over a private one.
+      pool_dns:
+        type: bool
+        default: true
+        description: Whether hosts' names resolve. If not, HTCondor looks up nothing, and a host has its inventory name.
+      pool_max_running_jobs:
+        type: int
+        description: The most jobs that an access point runs at once. HTCondor's default is up to 10,000.
+      pool_max_open_files:
+        type: int
+        default: 1048576
+        description: The most file descriptors that this host lets a daemon have, such as a container's hard limit.
+      pool_child_collectors:
+        type: int
+        description:
+          - How many child collectors each central manager runs for the execute points' updates.
+          - Unset, it follows from the number of execute points.
+      pool_ccb_collectors:
+        type: int
+        description:
+          - How many collectors each central manager runs that do nothing but broker connections.
+          - Unset, it follows from the number of hosts that need a broker.
       pool_uid_domain:
         type: str
         description: The domain in users' identities, as in C(alice@example.org). The default is O(pool_name).

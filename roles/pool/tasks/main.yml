@@ -7,6 +7,12 @@
   ansible.builtin.include_tasks: credentials.yml
   when: __pool_host.needs != "" and not ansible_check_mode
 
+- name: Prepare the spool that this access point shares
+  ansible.builtin.include_role:
+    name: larkpool.htcondor.pool_failover
+    rolespec_validate: false
+  when: __pool_plan.pool_failover.enabled | default(false)
+
 - name: Configure HTCondor
   ansible.builtin.import_tasks: configure.yml
   vars:

@@ -43,8 +43,8 @@ def test_ccb_and_gpus_need_no_other_setting_and_a_bridge_is_never_advertised(lab
     # HTCondor prefers a public address to a private one.
     ep.run("ip link add gateway type bridge && ip address add 198.51.100.1/24 dev gateway && ip link set gateway up")
     try:
-        knobs = {"CCB_ADDRESS": "$(COLLECTOR_HOST)", "GPU_DISCOVERY_EXTRA": "-simulate:1,2"}
-        converge("ep2", knobs, variables={"pool_gpus": True})
+        knobs = {"GPU_DISCOVERY_EXTRA": "-simulate:1,2"}
+        converge("ep2", knobs, variables={"pool_gpus": True, "pool_ccb": "{{ inventory_hostname == 'ep2' }}"})
         address = wait_until(lambda: "CCBID" in (found := slot("ep2", "MyAddress")) and found, "the slot to use CCB")
         assert address.startswith(f"<{ep.address}:9618")
         job = lab["ap1"].submit("echo $CUDA_VISIBLE_DEVICES", request_gpus=1)
