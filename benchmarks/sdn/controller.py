@@ -45,7 +45,7 @@ def converge(lab, nodes, directory):
 
 
 def spawn(lab, script, *arguments):
-    command = [*lab.wire.enter, sys.executable, HERE / script, *map(str, arguments)]
+    command = [*lab.wire.enter(), sys.executable, HERE / script, *map(str, arguments)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 

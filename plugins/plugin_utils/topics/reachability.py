@@ -30,7 +30,7 @@ _DERIVED = {
     "IN_LOWPORT": "pool_port_range",
     "COLLECTOR_HOST": "the group central_managers",
 }
-_PORT_KNOBS = ("SHARED_PORT_PORT", "COLLECTOR_PORT")
+_PORT_KNOBS = ("SHARED_PORT_PORT", "SHARED_PORT_ARGS", "COLLECTOR_PORT")
 
 
 def check(site: Site) -> Iterator[Problem]:
@@ -46,7 +46,7 @@ def plan(host: Host, site: Site) -> Part:
     part = Part(problems=[*_problems(host, at), *site.once(_overrides, host["pool_config"])])
     managers = {
         manager.name: found
-        for manager in site.central_managers
+        for manager in sorted(site.central_managers, key=lambda manager: manager is not host)
         if (found := paths.endpoint(host, manager, site)) and (parse_address(found.address) or is_name(found.address))
     }
     part.fixed = {"CONDOR_HOST": [each.host for each in managers.values()], "USE_SHARED_PORT": bool(at.port)}
@@ -94,7 +94,8 @@ def _listens_everywhere(host: Host, at: Place) -> bool:
 def _ports(host: Host, at: Place) -> dict[str, Any]:
     knobs: dict[str, Any] = {"SHARED_PORT_PORT": at.port} if at.port else {}
     if host.is_central_manager:
-        knobs["COLLECTOR_PORT"] = at.port
+        # A master would take the port of whichever entry in COLLECTOR_HOST it fails to look up.
+        knobs |= {"COLLECTOR_PORT": at.port, "SHARED_PORT_ARGS": f"-p {at.port}"}
     if at.port_range:
         knobs |= dict(zip(("IN_LOWPORT", "IN_HIGHPORT"), at.port_range, strict=True))
     if at.zone.borders:

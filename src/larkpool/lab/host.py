@@ -24,7 +24,7 @@ class Host:
     def __init__(self, spec: HostSpec, state: Path) -> None:
         self.spec = spec
         self.name = spec.name
-        self.address = spec.foreign_address or spec.address
+        self.address = spec.own_addresses[0]
         self.address6 = spec.address6
         self._state = state
         self.directory = state / "hosts" / spec.name

@@ -23,7 +23,7 @@ LABS = Path("/var/lib/larkpool-lab")
 SITE_PLAYBOOK = "larkpool.htcondor.site"
 # Program and the Debian package that has it.
 PROGRAMS = {"podman": "podman", "runc": "runc", "mmdebstrap": "mmdebstrap", "ip": "iproute2", "ethtool": "ethtool"}
-PROGRAMS |= {"socat": "socat", "ssh": "openssh-client", "dpkg-scanpackages": "dpkg-dev"}
+PROGRAMS |= {"socat": "socat", "ssh": "openssh-client", "dpkg-scanpackages": "dpkg-dev", "nft": "nftables"}
 GUEST_PROGRAMS = {"qemu-system-x86_64": "qemu-system-x86", "mke2fs": "e2fsprogs"}
 
 
@@ -88,8 +88,12 @@ class Lab:
 
     def up(self, site: str | Path) -> None:
         """Make the inventory's hosts, unless they run already. A failure or an interrupt leaves nothing."""
+        from larkpool.lab.zones import Routers  # Slow to import, and `lab exec` doesn't need it.
+
         inventory = find_inventory(site)
-        specs = host_specs(playbooks.read_hostvars(inventory))
+        hostvars = playbooks.read_hostvars(inventory)
+        specs, routers = host_specs(hostvars), Routers(hostvars)
+        specs = [routers.settle(spec) for spec in specs]
         programs = PROGRAMS | (GUEST_PROGRAMS if any(spec.guest for spec in specs) else {})
         if missing := [package for program, package in programs.items() if not shutil.which(program)]:
             raise LabError(f"the lab needs more programs: apt-get install {' '.join(missing)}")
@@ -103,19 +107,20 @@ class Lab:
             else:
                 self._remove()
                 try:
-                    self._create(specs)
+                    self._create(specs, routers.create)
                 except BaseException:
                     self._remove()
                     raise
             record = {"inventory": str(inventory), "hosts": [dataclasses.asdict(spec) for spec in specs]}
             write(self._record, json.dumps(record))
 
-    def _create(self, specs: Sequence[HostSpec]) -> None:
+    def _create(self, specs: Sequence[HostSpec], add_routers: Callable[[Wire], None]) -> None:
         from larkpool.lab import grid  # Slow to import, and `lab exec` doesn't need it.
 
         self.state.mkdir(parents=True, mode=0o700)
         keys = ssh.set_up(self.state, self.wire, specs)
         self.wire.create(specs)
+        add_routers(self.wire)
         credentials = grid.Grid()
         for spec in specs:
             self._start(spec, specs, keys, credentials.prepare)
@@ -125,7 +130,7 @@ class Lab:
                 Host(spec, self.state).wait_reachable()
             if spec.grid == "client":
                 grid.install_clients(Host(spec, self.state))
-            self.progress(f"  {spec.name:<10} up       {spec.address}, {spec.address6} ({spec.image})")
+            self.progress(f"  {spec.name:<10} up       {', '.join(spec.own_addresses)} ({spec.image})")
 
     def _start(
         self, spec: HostSpec, specs: Sequence[HostSpec], keys: Path, equip: Callable[[Path, HostSpec], None]

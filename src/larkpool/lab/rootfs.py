@@ -42,8 +42,7 @@ def mount(image: Path, directory: Path) -> Path:
 def _hosts_file(hosts: Sequence[HostSpec]) -> str:
     lines = ["127.0.0.1 localhost", "::1 localhost ip6-localhost ip6-loopback"]
     for host in hosts:
-        addresses = filter(None, (host.foreign_address, host.address, host.address6))
-        lines += [" ".join((address, host.name, *host.aliases)) for address in addresses]
+        lines += [" ".join((address, host.name, *host.aliases)) for address in host.own_addresses]
     return "\n".join(lines) + "\n"
 
 
@@ -54,7 +53,7 @@ def enable(root: Path, *units: str) -> None:
 def prepare(root: Path, host: HostSpec, hosts: Sequence[HostSpec], keys: Path) -> None:
     files = {
         "etc/hostname": f"{host.name}\n",
-        "etc/hosts": _hosts_file(hosts),
+        "etc/hosts": _hosts_file(hosts if host.dns else ()),
         "etc/machine-id": f"{0x77:02x}{host.number:030x}\n",
         "etc/resolv.conf": f"nameserver {GATEWAY}\noptions timeout:1 attempts:1\n",
         "etc/apt/sources.list": "deb [trusted=yes] file:/srv/packages ./\n" if host.packages else "",

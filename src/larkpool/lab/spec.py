@@ -4,15 +4,16 @@ import difflib
 import ipaddress
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from larkpool.lab.cache import IMAGES
 from larkpool.lab.system import LabError
 
 NETWORK = ipaddress.IPv4Network("10.77.0.0/24")
+NETWORK6 = ipaddress.IPv6Network("fd77::/64")
 GATEWAY = str(NETWORK[1])
-GATEWAY6 = "fd77::1"
+GATEWAY6 = str(NETWORK6[1])
 # The rest of the wire is left to jobs' addresses and to tests.
 HOST_NUMBERS = range(10, 100)
 WIRE_MTU = 9000
@@ -52,6 +53,19 @@ class HostSpec:
     """The host whose last link is this one's only way to the wire."""
     grid: str = "none"
     """Whether it has the credentials of a transfer server, or those and the programs of its clients."""
+    dns: bool = True
+    """Whether names resolve there."""
+    zone: str = ""
+    """The zone that its link goes to in place of the wire, and its addresses there, with their prefixes."""
+    zone_addresses: list[str] = field(default_factory=list)
+    second_zone: str = ""
+    second_address: str = ""
+
+    @property
+    def own_addresses(self) -> list[str]:
+        if self.zone:
+            return [address.partition("/")[0] for address in self.zone_addresses]
+        return [*filter(None, (self.foreign_address, self.address, self.address6))]
 
     @property
     def address(self) -> str:
@@ -149,6 +163,7 @@ def _host(name: str, number: int, variables: Mapping[str, Any]) -> HostSpec:
         iperf=boolean("lab_iperf"),
         behind=str(values["lab_behind"] or ""),
         grid=grid,
+        dns=BOOLEANS.get(str(variables.get("pool_dns")).lower(), True),
     )
 
 

@@ -1,4 +1,4 @@
-"""SSH from this machine into the lab. Every connection starts inside the wire's namespace."""
+"""SSH from this machine into the lab. Every connection starts inside a router's namespace."""
 
 import shlex
 from collections.abc import Sequence
@@ -8,10 +8,9 @@ from larkpool.lab.spec import HostSpec
 from larkpool.lab.system import run, write
 from larkpool.lab.wire import Wire
 
+PROXY = "    ProxyCommand {enter} socat -b 65536 - {target}:%p,nodelay,connect-timeout=10\n"
 CONFIG = """\
-Host *
     User root
-    ProxyCommand {enter} socat -b 65536 - TCP4:%h:%p,nodelay,connect-timeout=10
     IdentityFile {keys}/client
     IdentitiesOnly yes
     IdentityAgent none
@@ -39,7 +38,12 @@ def set_up(state: Path, wire: Wire, hosts: Sequence[HostSpec]) -> Path:
     for host in hosts:
         patterns = filter(None, (host.name, *host.aliases, host.address6, host.foreign_address))
         names += f"Host {' '.join(patterns)}\n    HostName {host.address}\n"
-    write(state / "ssh_config", names + CONFIG.format(enter=shlex.join(wire.enter), keys=keys))
+        if host.zone:  # reached from its router, as through a jump host
+            address = host.own_addresses[0]
+            target = f"TCP6:[{address}]" if ":" in address else f"TCP4:{address}"
+            names += PROXY.format(enter=shlex.join(wire.enter(host.zone)), target=shlex.quote(target))
+    proxy = PROXY.format(enter=shlex.join(wire.enter()), target="TCP4:%h")
+    write(state / "ssh_config", f"{names}Host *\n{proxy}{CONFIG.format(keys=keys)}")
     return keys
 
 
