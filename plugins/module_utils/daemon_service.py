@@ -101,7 +101,7 @@ def run(
 ) -> tuple[list[str], Status | None]:
     """Start, restart or mend the daemon. Returns what had to be done, and its status afterwards."""
     found, idle = daemon.status(), _idle_units(daemon, needs)
-    restart = files_changed or not _is_current(daemon, found)
+    restart = files_changed or not is_current(daemon, found)
     actions = [f"start {unit}" for unit in idle] + [f"restart {daemon.unit}"] * (restart and daemon.unit not in idle)
     if actions and not check_mode:
         systemctl("daemon-reload")
@@ -151,7 +151,7 @@ def _idle_units(daemon: Daemon, needs: Sequence[str]) -> list[str]:
     ]
 
 
-def _is_current(daemon: Daemon, found: Status | None) -> bool:
+def is_current(daemon: Daemon, found: Status | None) -> bool:
     """Whether the daemon runs the installed release with the settings on disk, whatever run wrote them."""
     if not found or not os.path.exists(daemon.settings_file):
         return False
@@ -164,7 +164,7 @@ def _wait_until_settled(daemon: Daemon) -> Status | None:
     deadline, cause, since = time.monotonic() + _PATIENCE, "", 0.0
     while (now := time.monotonic()) < deadline:
         found = daemon.status()
-        if found and _is_current(daemon, found):
+        if found and is_current(daemon, found):
             if found["settled"]:
                 return found
             if found["problem"] != cause:

@@ -21,7 +21,7 @@ _OWN_SCREEN, _OLD_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 _CLEAR = "\x1b[H\x1b[J"
 
 
-def _between(kind: type, least: float, most: float) -> Callable[[str], Any]:
+def between(kind: type, least: float, most: float) -> Callable[[str], Any]:
     def number(text: str) -> Any:
         if not least <= (value := kind(text)) <= most:
             raise argparse.ArgumentTypeError(f"give a number from {least} to {most}")
@@ -37,7 +37,7 @@ def register(subparsers: Any) -> None:
         description="Show who uses the WAN link now. With no -i it asks the running lab, or this host's controller.",
     )
     add_inventory_options(parser, required=False)
-    seconds, rows = _between(float, 0.1, 60), _between(int, 0, 100_000)
+    seconds, rows = between(float, 0.1, 60), between(int, 0, 100_000)
     parser.add_argument("--interval", type=seconds, default=1, metavar="SECONDS", help="measure for this long (1)")
     parser.add_argument("--limit", type=rows, default=20, metavar="N", help="list N jobs and N transfers at most (20)")
     parser.add_argument("--user", default="", help="list only this user's jobs and transfers")
@@ -66,22 +66,27 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _source(args: argparse.Namespace) -> contextlib.AbstractContextManager[Ask]:
+def lab_inventory(args: argparse.Namespace) -> bool:
+    """Points the arguments at the running lab, if there is one."""
     from larkpool.lab import Lab, LabError, playbooks
 
-    sources, variables = args.inventory, args.extra_vars
-    if not sources:
-        try:
-            lab = Lab()
-            sources = [str(lab.inventory)]
-            variables = [*variables, json.dumps({"ansible_pipelining": True, **playbooks.connection(lab.state)})]
-        except LabError:
-            if os.path.exists(CONTROLLER.marker_file):
-                return contextlib.nullcontext(_ask_here)
-            raise NoAnswerError("no lab is up, and this host is no controller: name an inventory with -i") from None
+    try:
+        lab = Lab()
+        args.inventory = [str(lab.inventory)]
+    except LabError:
+        return False
+    args.extra_vars = [*args.extra_vars, json.dumps({"ansible_pipelining": True, **playbooks.connection(lab.state)})]
+    return True
+
+
+def _source(args: argparse.Namespace) -> contextlib.AbstractContextManager[Ask]:
+    if not args.inventory and not lab_inventory(args):
+        if os.path.exists(CONTROLLER.marker_file):
+            return contextlib.nullcontext(_ask_here)
+        raise NoAnswerError("no lab is up, and this host is no controller: name an inventory with -i")
     from larkpool.top.controllers import of_inventory
 
-    return of_inventory(sources, variables, args.vault_id, args.vault_password_file, args.ask_vault_pass)
+    return of_inventory(args.inventory, args.extra_vars, args.vault_id, args.vault_password_file, args.ask_vault_pass)
 
 
 def _ask_here(question: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,24 +4,13 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ansible import constants
-from ansible.executor.task_queue_manager import TaskQueueManager
-from ansible.playbook.play import Play
-
 from larkpool.inventory import InventoryError, opened
+from larkpool.tasks import load_play, run_play
 from larkpool.top import Ask, NoAnswerError
 
 GROUP = "sdn_controllers"
 _PATIENCE = 20
 """Seconds that a controller gets beyond the interval."""
-
-
-class _Quiet(TaskQueueManager):
-    def load_callbacks(self) -> None:
-        """None, since a frame is all that is printed."""
-
-    def send_callback(self, *_arguments: Any, **_options: Any) -> None:
-        """Results are read from the variable that the task registers."""
 
 
 class _Controllers:
@@ -55,26 +44,14 @@ class _Controllers:
             "ignore_unreachable": True,
         }
         self._inventory.restrict_to_hosts([host])
-        # A command line would supply these.
-        defaults = {
-            "connection": constants.DEFAULT_TRANSPORT,
-            "remote_user": constants.DEFAULT_REMOTE_USER,
-            "become_method": constants.DEFAULT_BECOME_METHOD,
-        }
-        play = {**defaults, "hosts": GROUP, "gather_facts": False, "become": True, "tasks": [task]}
-        manager = _Quiet(self._inventory, self._variables, self._loader, passwords={}, forks=1)
-        try:
-            manager.run(Play.load(play, self._variables, self._loader))
-        finally:
-            manager.cleanup()
+        play = load_play(task, GROUP, self._variables, self._loader)
+        run_play(play, self._inventory, self._variables, self._loader)
         return dict(self._variables.get_vars(host=host)["larkpool_top"])
 
 
 @contextlib.contextmanager
 def of_inventory(sources: Sequence[str], *options: Any) -> Iterator[Ask]:
     """The options are those of ``opened``."""
-    # By default Ansible looks for a result a thousand times a second.
-    constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.02
     try:
         with opened(sources, *options) as (inventory, variables, loader):
             try:

@@ -4,14 +4,11 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import harmless
+
 Row = Mapping[str, Any]
 _FIGURES = {"OUT", "IN", "GUARANTEE", "MAXIMUM", "DROPS", "STREAMS"}
 _WIDEST_NAME, _MOST_SILENT_SHOWN = 32, 8
-
-
-def harmless(text: object) -> str:
-    """Users choose paths and names. What a terminal would act on, or not show, is spelt out as in Python."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
 def _cells(character: str) -> int:

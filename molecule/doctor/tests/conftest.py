@@ -1,0 +1,67 @@
+"""Doctor's command, and ways to break a host that are undone afterwards."""
+
+import contextlib
+import json
+import os
+import subprocess
+
+import pytest
+
+from larkpool.lab import playbooks, wait_until
+
+
+class Doctor:
+    def __init__(self, lab):
+        self.lab = lab
+
+    def command(self, *args):
+        environment = playbooks.environment() | {"LARKPOOL_LAB": self.lab.name}
+        with open(os.devnull) as nothing:
+            return subprocess.run(
+                ["larkpool", "doctor", *args], env=environment, stdin=nothing, capture_output=True, text=True
+            )
+
+    def __call__(self, *args):
+        done = self.command("--json", *args)
+        assert done.stdout, done.stderr
+        report = json.loads(done.stdout)
+        assert done.returncode == (not report["ok"])
+        return report["findings"]
+
+    def finds(self, check, hosts, *args):
+        """Doctor must say this one thing and no other. Returns its cause."""
+        found = self(*args)
+        assert [(each["check"], each["hosts"]) for each in found] == [(check, hosts)], found
+        assert found[0]["remedy"]
+        return found[0]["cause"]
+
+    def wait_healthy(self, *args):
+        def healthy():
+            self.last = self(*args)
+            return not self.last
+
+        try:
+            wait_until(healthy, "doctor to find nothing", 120)
+        except Exception as error:
+            raise AssertionError(self.last) from error
+
+
+@pytest.fixture(scope="session")
+def doctor(lab):
+    return Doctor(lab)
+
+
+@pytest.fixture
+def broken(lab, doctor):
+    """``with broken(host, how, mend):`` after which the site must be healthy again."""
+
+    @contextlib.contextmanager
+    def during(host, how, mend, limit="all"):
+        try:
+            lab[host].run(how)
+            yield
+        finally:
+            lab[host].run(mend)
+        doctor.wait_healthy(f"--limit={limit}")
+
+    return during

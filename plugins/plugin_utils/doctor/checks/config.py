@@ -1,0 +1,62 @@
+"""HTCondor's files against the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_FILE
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.checks.network import ADDRESS_KNOBS
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import RUN_SITE, WARNING, Finding
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
+
+_DETOUR = "97-larkpool-detour.conf"
+_WORKED_OUT_ON_THE_HOST = (ADDRESS_FILE, "06-larkpool-bandwidth.conf", _DETOUR, "97-larkpool-retired.conf")
+
+
+def check_readable(case: Case) -> Iterator[Finding]:
+    if error := case.record.get("errors", {}).get("settings"):
+        yield Finding("config.unreadable", error, "correct or remove that file, as no daemon or tool starts until then")
+    elif case.seen.get("settings", True) is None or case.seen.get("files") == {}:
+        yield Finding("config.absent", "Larkpool has not set up HTCondor here", RUN_SITE)
+
+
+def check_files(case: Case, files: dict[str, str]) -> Iterator[Finding]:
+    planned = case.brief["files"]
+    names = sorted({*planned, *files}.difference(_WORKED_OUT_ON_THE_HOST))
+    how = {name: "missing" if name not in files else "changed" if name in planned else "left over" for name in names}
+    differing = [f"{name} ({how[name]})" for name in names if planned.get(name) != files.get(name)]
+    if differing and files:
+        cause = f"its files are not the planned ones: {listed(differing)}. Someone edited them, or the inventory"
+        yield Finding("config.differs", cause, f"see the difference with --check --diff, and {RUN_SITE}")
+    elif _DETOUR in files:
+        cause = "it reports to a main collector, as its child collector was not up when it converged"
+        yield Finding("config.detour", cause, f"{RUN_SITE} on the managers, and then on this host", WARNING)
+
+
+def check_overrides(case: Case) -> Iterator[Finding]:
+    by_file: dict[str, list[dict[str, Any]]] = {}
+    for rival in overrides(case):
+        by_file.setdefault(rival["file"], []).append(rival)
+    for file, rivals in by_file.items():
+        knobs = [rival["knob"] for rival in rivals]
+        if all(knob.rpartition(".")[2] in ADDRESS_KNOBS for knob in knobs) and case.ails("network.address"):
+            continue
+        cause = f"{file} overrides the planned {listed(knobs, 6)}"
+        if rivals[0]["deliberate"]:
+            yield Finding("config.on_call", cause, "when it has served, condor_config state=absent removes it", WARNING)
+        else:
+            remedy = "take that out of the file, or move it to pool_config, and then reconfigure or restart HTCondor"
+            yield Finding("config.overridden", cause, remedy)
+
+
+def overrides(case: Case) -> Iterator[dict[str, Any]]:
+    """The settings of others that win over a planned value, and differ from it."""
+    planned = case.brief["knobs"]
+    for rival in case.seen.get("rivals", ()):
+        ours = planned.get(rival["knob"]) or planned[rival["knob"].rpartition(".")[2]]
+        # A knob that Larkpool only adds to has no file. Its additions are read last, and one for a daemon beats all.
+        later = rival["last"] or rival["file"].rpartition("/")[2] > (ours["file"] or max(case.brief["files"]))
+        if (later or rival["knob"] not in planned) and rival["value"] != ours["value"]:
+            yield rival

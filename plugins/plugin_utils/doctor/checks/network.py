@@ -1,0 +1,98 @@
+"""The connections that the plan needs, the address that the host gives out, and its brokers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
+from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.pool import AD_TYPES
+from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.sockets import NO_NAME, REFUSED, SILENT
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import FAULT, WARNING, Finding
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
+
+ADDRESS_KNOBS = (
+    "NETWORK_INTERFACE",
+    "TCP_FORWARDING_HOST",
+    "SHARED_PORT_PORT",
+    "SHARED_PORT_DAEMON_AD_FILE",
+    "ENABLE_IPV4",
+    "ENABLE_IPV6",
+)
+_OPEN = "open that port in the firewalls on the way, or describe them in pool_zones"
+_MEANINGS = {
+    SILENT: ("get no answer: a firewall drops them, or the other host is down", _OPEN),
+    REFUSED: ("are refused: a firewall rejects them, or HTCondor doesn't listen there", _OPEN),
+    NO_NAME: ("can't begin, as the name doesn't resolve here", "mend DNS, or give that host a pool_address"),
+}
+
+
+def check_paths(case: Case, connections: dict[str, str], collectors: dict[str, Any]) -> Iterator[Finding]:
+    asked = case.brief["questions"]
+    failed = {name: (asked["targets"][name][1], fault) for name, fault in connections.items()}
+    failed |= {
+        name: (asked["collectors"][name]["port"], it["closed"]) for name, it in collectors.items() if "closed" in it
+    }
+    alike: dict[tuple[int, str], list[str]] = {}
+    for name, how in sorted(failed.items()):
+        moved = case.ails("network.address", "service.pending", "config.files", on=name) and how[1] == REFUSED
+        if not (case.is_down(name) or moved):
+            alike.setdefault(how, []).append(name)
+    for (port, fault), names in alike.items():
+        meaning, remedy = _MEANINGS.get(fault, (f"fail with '{fault}'", f"mend the route, or {_OPEN}"))
+        yield Finding("network.blocked", f"connections to TCP port {port} of {listed(names)} {meaning}", remedy)
+
+
+def check_address(case: Case, service: dict[str, Any], address: dict[str, Any], collectors: Any) -> Iterator[Finding]:
+    if not service["running"] or {*service["restart_for"]} & {*ADDRESS_KNOBS, "USE_SHARED_PORT"}:
+        return
+    faults = {"MASTER": _wrong(case, address["own"])} if address["own"] else {}
+    for daemon, kind in AD_TYPES.items():
+        for answer in collectors.values() if service["daemons"].get(daemon) else ():
+            # A pilot's or a CE's daemons may share the machine, so one right ad is enough.
+            found = [_wrong(case, ad.get("MyAddress", "")) for ad in answer.get("ads", ()) if ad["MyType"] == kind]
+            if found and all(found):
+                faults[daemon] = found[0]
+    stray = [each for each in case.seen.get("rivals", ()) if each["knob"].rpartition(".")[2] in ADDRESS_KNOBS]
+    for fault in dict.fromkeys(filter(None, faults.values())):
+        names = [daemon.lower() for daemon, its in faults.items() if its == fault]
+        cause, remedy = f"{'HTCondor' if 'master' in names else f'its {listed(names)}'} advertises {fault}", ""
+        if stray:
+            cause, remedy = f"{cause}, and {stray[-1]['file']} sets {stray[-1]['knob']}", "take that out, and "
+        elif case.ails("config.files"):
+            continue
+        yield Finding("network.address", cause, f"{remedy}restart HTCondor when the host is idle")
+
+
+def _wrong(case: Case, text: str) -> str:
+    try:
+        found = sinful.parse(text)
+    except ValueError as error:
+        return f"something that is no address ({error})"
+    addresses, port = case.brief["addresses"], case.brief["port"]
+    if not found.port:
+        return "port 0, as a daemon does that can't read the shared port's address file"
+    if addresses and found.host not in addresses:
+        return f"{found.host}, not {' or '.join(addresses)}"
+    return f"port {found.port}, not {port}" if port and found.port != port else ""
+
+
+def check_brokers(case: Case, settings: dict[str, str], address: dict[str, Any], collectors: Any) -> Iterator[Finding]:
+    wanted = len(settings["CCB_ADDRESS"].replace(",", " ").split())
+    if not wanted or not address["own"] or case.is_down() or "CCB_ADDRESS" in case.seen["service"]["restart_for"]:
+        return
+    working = len(sinful.parse(address["own"]).ccb) - len(address["lost"])
+    # A broker is a collector, and takes the same token and rights.
+    troubled = any(answer.keys() & {"closed", "silent", "refused", "denied"} for answer in collectors.values())
+    if working >= wanted or troubled or case.brief["is_manager"]:
+        return
+    if any(case.ails("service.daemons", on=manager) for manager in collectors):
+        return
+    where = f"the broker at {listed(address['lost'])}" if address["lost"] else "a broker"
+    cause = f"it is not registered with {where} (CCB)" + (", so no job can start here" if not working else "")
+    remedy = (
+        "it tries again within CCB_RECONNECT_TIME, a minute; if this returns, see SharedPortLog, and set"
+        " CCB_HEARTBEAT_INTERVAL below the time in which the NAT or firewall forgets a connection"
+    )
+    yield Finding("network.ccb", cause, remedy, WARNING if working else FAULT)
