@@ -107,6 +107,12 @@ argument_specs:
         type: int
         default: 1048576
         description: The most file descriptors that this host lets a daemon have, such as a container's hard limit.
+      pool_negotiator:
+        type: bool
+        default: true
+        description:
+          - Whether this central manager may negotiate. Of several that may, one does at a time.
+          - Without it a manager only collects and brokers.
       pool_child_collectors:
         type: int
         description:
