@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils import guard_programs
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_collector import (
     confirm,
     is_local,
@@ -30,9 +32,17 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service i
     systemctl,
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log import fails_over, refuse_to_hide
 
 _RESOURCE = re.compile(r"MACHINE_RESOURCE_(?!INVENTORY_|NAMES$)(\w+)")
 _HELD = CONFIG_DIR / HELD_FILE
+_HAD_ALONE = [
+    "DAEMON_LIST = $(DAEMON_LIST) HAD",
+    "HAD_LIST = $(LARKPOOL_OWN_COLLECTOR)",
+    "HAD_USE_SHARED_PORT = True",
+    "HAD_CONNECTION_TIMEOUT = 2",
+    "MASTER_NEGOTIATOR_CONTROLLER = HAD",
+]
 # They differ each time that the files are read.
 _VOLATILE = {"PID", "PPID", "PERIODIC_CHECKPOINT", "CONFIG_ROOT"}
 
@@ -61,6 +71,14 @@ class Converger:
                     " set pool_address to the address that the pool should use"
                 )
 
+    @functools.cached_property
+    def before(self) -> Knobs:
+        """Of the files that are here now. Empty if HTCondor can't read them."""
+        try:
+            return FileSet({}).staged() if self.files.changes else self.knobs
+        except CondorError:
+            return Knobs()
+
     def overridden(self, ours: Iterable[str]) -> dict[str, str]:
         """The knobs that ``ours`` set and a later file of someone else's sets again, with that file."""
         names = set(ours)
@@ -75,6 +93,10 @@ class Converger:
         service, pending, outcome = self.service, self.pending, self.outcome
         # A reconfig stops a daemon that left DAEMON_LIST, jobs and all. So it stays listed until a restart.
         leaving = sorted({"STARTD", "SCHEDD"} & set(map(str.upper, service.daemons())) - self.knobs.daemons)
+        if "SCHEDD" in self.knobs.daemons or fails_over(self.before):
+            refuse_to_hide(self.before, self.knobs["JOB_QUEUE_LOG"], "schedd" in service.daemons())
+        guards = guard_programs.changes({self.knobs.get("HAD", ""), self.knobs.get("SCHEDD", "")})
+        outcome.changed |= bool(guards)
         if self.files.changes and service.running:
             self._note_changes()
         reasons = [*pending.knobs, *(["DAEMON_LIST"] if leaving else [])]
@@ -84,6 +106,7 @@ class Converger:
         if not self.check_mode:
             pending.save(service)
             self._hold(leaving, pending.knobs)
+            guard_programs.apply(guards)
             self.files.swap()
         if start and not service.enabled:
             outcome.changed = True
@@ -101,9 +124,7 @@ class Converger:
             self._act("reconfig" if pending.reconfig else "none")
 
     def _note_changes(self) -> None:
-        try:
-            before = FileSet({}).staged()
-        except CondorError:
+        if not (before := self.before):
             self.pending.unknown = self.pending.reconfig = True
             return
         self.pending.knobs = unapplied(self.pending.knobs, before, self.knobs, before.daemons & self.knobs.daemons)
@@ -113,12 +134,18 @@ class Converger:
             _settings(old) != _settings(new) for old, new in self.files.changes.values()
         )
 
-    def _hold(self, daemons: list[str], knobs: Iterable[str]) -> None:
+    def _hold(self, daemons: list[str], knobs: Mapping[str, str]) -> None:
         """Bridge the time until a restart: keep `daemons` listed, and match nothing to what is withdrawn."""
         lines = [f"DAEMON_LIST = $(DAEMON_LIST) {' '.join(daemons)}"] if daemons else []
         if "STARTD" in daemons:
             # The files no longer hold an execute point's guards.
             lines.append("START = False")
+        if brokers := knobs.get("CCB_ADDRESS"):
+            # A reconfig would leave the old brokers, and running jobs know this host by them.
+            lines.append(f"CCB_ADDRESS = $(CCB_ADDRESS) {brokers}")
+        if knobs.get("MASTER_NEGOTIATOR_CONTROLLER") and "NEGOTIATOR" in self.knobs.daemons:
+            # This master leaves the negotiator to HAD for as long as it lives.
+            lines += _HAD_ALONE
         for knob in knobs:
             if (resource := _RESOURCE.fullmatch(knob)) and not self.knobs.get(knob):
                 lines.append(f"START = ($(START)) && (TARGET.Request{resource[1]} ?: 0) is 0")
@@ -143,7 +170,7 @@ class Converger:
             self.service.reconfig()
             self.pending.reconfig = False
         else:
-            self._hold([], ())
+            self._hold([], {})
             if action == "start":
                 self.service.open_gate()
             self._started_at = time.time()
@@ -151,13 +178,14 @@ class Converger:
             self.pending = Pending(version=self.pending.version)
         self.pending.save(self.service)
 
-    def confirm(self, timeout: int) -> None:
+    def confirm(self, timeout: int) -> list[str]:
+        """Returns warnings."""
         if self.check_mode or not self.service.running:
-            return
+            return []
         knobs = Knobs()
         knobs.update(self.knobs | self.pending.knobs)  # until a restart, the daemons are where they were
         daemons = {"MASTER"} if self.outcome.restart_pending else {"MASTER", *knobs.daemons}
-        confirm(knobs, daemons, self._started_at, timeout, self.service.reconfig)
+        return confirm(knobs, daemons, self._started_at, timeout, self.service.reconfig)
 
 
 def _settings(text: str | None) -> list[str]:

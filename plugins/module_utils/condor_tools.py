@@ -78,6 +78,12 @@ def runs_daemon(name: str) -> bool:
     return name in re.findall(r"\w+", (config_value("DAEMON_LIST") or "").upper())
 
 
+def is_standby() -> bool:
+    """Whether another host runs the schedd that this one shares."""
+    shares = "SCHEDD" in (config_value("MASTER_HA_LIST") or "").upper()
+    return shares and config_value("FULL_HOSTNAME", "schedd") != config_value("FULL_HOSTNAME")
+
+
 def user_records(*options: str) -> list[Ad]:
     """What a schedd holds on each user who has submitted to it."""
     return query("condor_qusers", "-long:json", *options)

@@ -56,6 +56,13 @@ options:
     description: Seconds to wait for the host's daemons to be in the collector, at their address. V(0) skips it.
     type: int
     default: 0
+  pool_hosts:
+    description:
+      - With O(prune), on a central manager, the hosts that must all have left a child collector or broker before it is
+        stopped. With none it keeps running.
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -108,9 +115,15 @@ from dataclasses import asdict
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.larkpool.htcondor.plugins.module_utils import extra_collectors
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_collector import TokenRefusedError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_converge import Converger, Outcome
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import FileSet, is_installed
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
+    SITE_FILES,
+    FileSet,
+    Knobs,
+    is_installed,
+)
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import lock_host
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import ConfigSyntaxError, render
@@ -124,6 +137,24 @@ def wanted_files(params: dict[str, Any]) -> dict[str, str | None]:
     if params["state"] == "present" and params["knobs"] is None:
         raise CondorError("give the file's `knobs`, or `state: absent`")
     return {params["name"]: render(params["knobs"]) if params["state"] == "present" else None}
+
+
+def bridging_files(module: AnsibleModule, converger: Converger) -> dict[str, str]:
+    """What keeps hosts in the pool while only some of them know of a change in the number of collectors."""
+    before, after, bridges = converger.before, converger.knobs, {}
+    if retired := extra_collectors.retired(before, after, module.params["pool_hosts"]):
+        bridges[extra_collectors.RETIRED_FILE] = extra_collectors.retired_text(retired)
+    on_detour = extra_collectors.DETOUR_FILE in converger.files.changes
+    # In check mode the managers haven't started what they are about to.
+    if module.check_mode and not on_detour:
+        return bridges
+    if absent := extra_collectors.absent(before if converger.service.running else Knobs(), after, not on_detour):
+        bridges[extra_collectors.DETOUR_FILE] = extra_collectors.detour_text(after, absent)
+        module.warn(
+            f"{', '.join(sorted(absent))} doesn't answer, so {after['FULL_HOSTNAME']} uses that manager's main"
+            " collector. Converge the manager, and then this host again."
+        )
+    return bridges
 
 
 def converge(module: AnsibleModule, result: dict[str, Any]) -> None:
@@ -142,6 +173,10 @@ def converge(module: AnsibleModule, result: dict[str, Any]) -> None:
         )
         return
     converger = Converger(files, module.check_mode)
+    if params["prune"] == SITE_FILES and (bridges := bridging_files(module, converger)):
+        files = FileSet({**wanted, **bridges}, SITE_FILES)
+        result.update(files=list(files.changes), diff=files.diff())
+        converger = Converger(files, module.check_mode)
     for knob, source in sorted(converger.overridden(wanted).items()):
         module.warn(f"{knob} is set again by {source}, which HTCondor reads later.")
     try:
@@ -154,7 +189,8 @@ def converge(module: AnsibleModule, result: dict[str, Any]) -> None:
             f" {converger.service.jobs()} job(s). Run this again when it is idle, or run larkpool.htcondor.roll."
         )
     if params["confirm_timeout"] > 0:
-        converger.confirm(params["confirm_timeout"])
+        for warning in converger.confirm(params["confirm_timeout"]):
+            module.warn(warning)
 
 
 def main() -> None:
@@ -169,6 +205,7 @@ def main() -> None:
             "drain_timeout": {"type": "int", "default": 60},
             "start": {"type": "bool", "default": False},
             "confirm_timeout": {"type": "int", "default": 0},
+            "pool_hosts": {"type": "list", "elements": "str", "default": []},
         },
         required_one_of=[("name", "files")],
         mutually_exclusive=[("name", "files"), ("knobs", "files")],

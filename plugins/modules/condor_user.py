@@ -11,6 +11,8 @@ author: The Larkpool maintainers
 description:
   - Sets a user's priority factor on a central manager, or bans and unbans them on an access point. It needs root.
   - Both last across restarts and later runs of the site's playbook.
+  - Any one of several central managers will do. Of access points that share a spool, call it on all, as each keeps its
+    own bans for when it runs the schedd.
 attributes:
   check_mode: {description: Reports what would change., support: full}
   diff_mode: {description: "Shows the factors, the ban and the jobs before and after.", support: full}
@@ -130,8 +132,8 @@ class Change:
 def plan_priority(change: Change, user: str, domain: str, factor: float) -> None:
     if not 1 <= factor <= 1e30:
         raise CondorError(f"priority_factor is {factor:g}, and must be from 1 to 1e30")
-    if not condor_tools.runs_daemon("NEGOTIATOR"):
-        raise CondorError("priority_factor is set on the central manager that negotiates, and this host does not")
+    if not condor_tools.runs_daemon("COLLECTOR"):
+        raise CondorError("priority_factor is set on a central manager, and this host is not one")
     current = {record["Name"]: record["PriorityFactor"] for record in condor_tools.priorities()}
     user_map = condor_tools.config_value(accounting.MAP_KNOB)
     names = accounting.submitters(user, domain, user_map) if user_map else [user]
@@ -152,11 +154,14 @@ def plan_ban(change: Change, user: str, banned: bool, reason: str | None, jobs: 
     new_reason = (" ".join((reason or "").split()) or old_reason or DEFAULT_REASON) if banned else ""
     change.before |= {"banned": bool(old_reason), "reason": old_reason}
     change.after |= {"banned": banned, "reason": new_reason}
+    standby = condor_tools.is_standby()
     # An interrupted call may have left the file and the schedd at odds.
-    change.reconfigure = old_reason != new_reason or not bans.schedd_agrees(user, new_reason)
+    change.reconfigure = not standby and (old_reason != new_reason or not bans.schedd_agrees(user, new_reason))
     if banned and old_reason != new_reason:
         factories = condor_tools.run("condor_q", "-allusers", "-factory", "-constraint", theirs, "-af", "ClusterId")
         change.ban_file = bans.file_text(user, new_reason, [word for word in factories.split() if word.isdigit()])
+    if standby:
+        return
     if not banned:
         for record in condor_tools.user_records("-constraint", f"{theirs} && !Enabled"):
             change.before |= {"banned": True, "reason": old_reason or record.get("DisableReason", "")}

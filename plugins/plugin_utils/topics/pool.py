@@ -9,6 +9,7 @@ from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_versions import parse_version
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import is_name
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.managers import negotiators
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import CENTRAL_MANAGERS, Host, Part, Problem, Site
 
 FILE = "10-larkpool-pool.conf"
@@ -28,8 +29,7 @@ def plan(host: Host, site: Site) -> Part:
     part = Part(problems=list(_problems(host)))
     daemons = [
         *(["COLLECTOR"] if host.is_central_manager else []),
-        # Two negotiators would hand out the same slots.
-        *(["NEGOTIATOR"] if site.central_managers[:1] == [host] else []),
+        *(["NEGOTIATOR"] if host in negotiators(site) else []),
         *(["SCHEDD"] if host.is_access_point else []),
         *(["STARTD"] if host.is_execute_point else []),
     ]

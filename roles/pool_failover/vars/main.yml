@@ -1,0 +1,2 @@
+---
+__pool_failover: "{{ lookup('larkpool.htcondor.plan').pool_failover }}"
