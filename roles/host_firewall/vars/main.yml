@@ -1,0 +1,2 @@
+---
+__host_firewall_plan: "{{ lookup('larkpool.htcondor.plan').host_firewall }}"
