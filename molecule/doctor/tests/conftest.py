@@ -2,12 +2,11 @@
 
 import contextlib
 import json
-import os
 import subprocess
 
 import pytest
 
-from larkpool.lab import playbooks, wait_until
+from larkpool.lab import LabError, playbooks, wait_until
 
 
 class Doctor:
@@ -16,10 +15,8 @@ class Doctor:
 
     def command(self, *args):
         environment = playbooks.environment() | {"LARKPOOL_LAB": self.lab.name}
-        with open(os.devnull) as nothing:
-            return subprocess.run(
-                ["larkpool", "doctor", *args], env=environment, stdin=nothing, capture_output=True, text=True
-            )
+        command = ["larkpool", "doctor", *args]
+        return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
     def __call__(self, *args):
         done = self.command("--json", *args)
@@ -42,7 +39,7 @@ class Doctor:
 
         try:
             wait_until(healthy, "doctor to find nothing", 120)
-        except Exception as error:
+        except LabError as error:
             raise AssertionError(self.last) from error
 
 

@@ -27,8 +27,7 @@ def test_command_playbook_and_module_agree_and_show_no_secret(lab, doctor, broke
     stray = "/etc/condor/config.d/99-stray.conf"
     lab["ap1"].run("systemctl stop condor")
     try:
-        with_secret = f"echo 'UID_DOMAIN = hunter2' > {stray}"
-        lab["ep1"].run(with_secret)
+        lab["ep1"].write(stray, "UID_DOMAIN = hunter2\n")
         found = doctor()
         playbook = lab.playbook(DOCTOR, args=["-vvv"], check=False)
         module = lab.module("all", DOCTOR, args=["--become", "-vvv"], check=False)

@@ -3,8 +3,12 @@ import pytest
 from larkpool.lab import wait_until
 
 STRAY = "/etc/condor/config.d/99-stray.conf"
+SCHEDD_ADDRESS = "cat $(condor_config_val SCHEDD_ADDRESS_FILE)"
 HOLD_PORTS = (
     "import socket, time; held = [socket.create_server(('', port)) for port in range(50000, 50040)]; time.sleep(120)"
+)
+HOLD_CONNECTIONS = (
+    "import socket, time; held = [socket.create_connection(('10.77.0.22', 9618)) for _ in range(155)]; time.sleep(120)"
 )
 
 
@@ -34,7 +38,7 @@ def test_blocked_way_to_the_manager(doctor, broken):
 def test_wrong_address(lab, doctor, broken, knob, advertised, said):
     restart = "systemctl restart condor"
     with broken("ap1", f"echo '{knob}' > {STRAY}; {restart}", f"rm {STRAY}; {restart}", "ap1"):
-        wait_until(lambda: advertised in lab["cm1"].out("condor_status -schedd -af MyAddress"), "the wrong ad")
+        wait_until(lambda: advertised in lab["ap1"].out(SCHEDD_ADDRESS, check=False), "the wrong address")
         cause = doctor.finds("network.address", ["ap1"])
         assert said in cause and STRAY in cause
 
@@ -58,11 +62,14 @@ def test_port_exhaustion(lab, doctor, broken):
         assert "50000-50039 are used up" in doctor.finds("resources.ports", ["ep2"], "--limit=ep2")
 
 
-def test_descriptors_running_out(doctor, broken):
-    pid = "$(pgrep -x condor_schedd)"
-    tight = f"prlimit --pid {pid} --nofile=$(($(ls /proc/{pid}/fd | wc -l) + 2)):"
-    with broken("ap1", tight, f"prlimit --pid {pid} --nofile=4096:", "ap1"):
-        assert "its schedd has" in doctor.finds("resources.files", ["ap1"], "--limit=ap1")
+def test_descriptors_running_out(lab, doctor, broken):
+    restart = "systemctl restart condor"
+    how = f"echo 'SHARED_PORT_MAX_FILE_DESCRIPTORS = 200' > {STRAY}; {restart}"
+    with broken("ep2", how, f"systemctl stop hold; rm {STRAY}; {restart}", "ep2"):
+        wait_until(lambda: lab["ep2"].out("ss -Hltn sport = :9618"), "the shared port")
+        lab["ep2"].run(["systemd-run", "--unit=hold", "python3", "-c", HOLD_CONNECTIONS])
+        (found,) = wait_until(lambda: doctor("--limit=ep2", "--timeout=5"), "the connections to add up")
+        assert found["check"] == "resources.files" and "80% of its 200 file descriptors" in found["cause"]
 
 
 def test_a_host_that_cannot_be_reached_is_one_finding(lab, doctor, broken):

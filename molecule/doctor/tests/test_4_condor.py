@@ -43,16 +43,22 @@ def test_pending_restart(lab, doctor):
     assert doctor("--limit=ep2") == []
 
 
-def test_host_missing_from_the_collector(lab, doctor, broken):
-    withdraw = 'MyType = "Query"\nTargetType = "Machine"\nRequirements = TARGET.Machine == "ep1"\n'
-    lab["cm1"].write("/run/withdraw", withdraw)
-    with broken("cm1", "true", "true", "ep1"):
-        wait_until(
-            lambda: lab["cm1"].run("condor_advertise INVALIDATE_STARTD_ADS /run/withdraw") and doctor("--limit=ep1"),
-            "the startd to be missed",
-        )
-        assert "doesn't list its startd" in doctor.finds("collector.missing", ["ep1"], "--limit=ep1")
-        lab["ep1"].run("condor_reconfig")
+def test_host_missing_from_the_collector(lab, doctor):
+    def age(host):
+        return int(lab[host].out("ps -o etimes= -C condor_master"))
+
+    def missed():
+        lab["cm1"].run("condor_advertise INVALIDATE_SCHEDD_ADS /run/withdraw")
+        return doctor("--limit=ap1")
+
+    # A collector that is younger than the schedd may only be waiting for its next update.
+    if age("ap1") + 5 > age("cm1"):
+        lab["ap1"].run("systemctl restart condor")
+    lab["cm1"].write("/run/withdraw", 'MyType = "Query"\nTargetType = "Scheduler"\nRequirements = true\n')
+    (found,) = wait_until(missed, "the schedd to be missed", 90)
+    assert (found["check"], found["cause"]) == ("collector.missing", "the collector on cm1 doesn't list its schedd")
+    lab["ap1"].run("condor_reconfig")
+    doctor.wait_healthy("--limit=ap1")
 
 
 def test_clock_of_the_daemons(lab, doctor, broken, faketime):

@@ -68,9 +68,9 @@ def rivals(survey: Survey) -> list[dict[str, Any]]:
         values = {knob: digest(value) for knob, value in written if not extends(knob, value)}
         # What a template or a condition sets, only HTCondor can tell.
         hidden = {knob for knob in planned if knobs.sources.get(knob) == os.path.basename(path)} - dict(written).keys()
-        for knob, value in {**values, **dict.fromkeys(sorted(hidden - {"DAEMON_LIST"}))}.items():
+        for knob, value in {**values, **dict.fromkeys(sorted(hidden))}.items():
             if knob in planned or knob.rpartition(".")[2] in planned:
-                found.append({**place, "knob": knob, "value": value or digest(knobs[knob])})
+                found.append({**place, "knob": knob, "written": bool(value), "value": value or digest(knobs[knob])})
     return found
 
 

@@ -15,6 +15,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.sockets i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.survey import Survey
 
 AD_TYPES = {"MASTER": "DaemonMaster", "STARTD": "Machine", "SCHEDD": "Scheduler", "NEGOTIATOR": "Negotiator"}
+TROUBLES = {"closed", "silent", "refused", "denied"}
+"""The keys of a collector's answer that say why it is of no use to this host."""
 _ATTRIBUTES = "MyType,MyAddress,MyCurrentTime,LastHeardFrom,MonitorSelfTime,MonitorSelfAge"
 _VERSION = re.compile(r"^(Remote|Local) +Version: +\$CondorVersion: ([\d.]+)", re.M)
 
@@ -59,12 +61,14 @@ def _rights(survey: Survey, collector: sinful.Sinful) -> dict[str, Any]:
 
 
 def address(survey: Survey) -> dict[str, Any]:
-    """Where the master says that it is, and which of its brokers can't have it call back."""
-    path = Path(survey.knobs.get("MASTER_ADDRESS_FILE", ""))
-    text = path.read_text(errors="replace").partition("\n")[0] if path.is_file() else ""
-    if not text:
-        return {"own": "", "lost": []}
-    own = sinful.parse(text)
+    """Where each daemon says that it is, and which of the master's brokers can't have it call back."""
+    files = {daemon: Path(survey.knobs.get(f"{daemon}_ADDRESS_FILE", "")) for daemon in AD_TYPES}
+    texts = {
+        name: path.read_text(errors="replace").partition("\n")[0] for name, path in files.items() if path.is_file()
+    }
+    if not texts.get("MASTER"):
+        return {"own": {}, "lost": []}
+    own = sinful.parse(texts["MASTER"])
 
     def is_lost(contact: tuple[sinful.Sinful, int]) -> bool:
         # Without the name of the private network, the tool has no way but through the broker.
@@ -76,7 +80,7 @@ def address(survey: Survey) -> dict[str, Any]:
 
     with ThreadPoolExecutor() as threads:
         lost = [contact[0].host for contact, gone in zip(own.ccb, threads.map(is_lost, own.ccb)) if gone]
-    return {"own": text, "lost": lost}
+    return {"own": texts, "lost": lost}
 
 
 def _gist(said: str) -> str:

@@ -71,14 +71,12 @@ def _add_pool(brief: Brief, host: Host, site: Site, planned: Mapping[str, Any], 
     knobs: dict[str, dict[str, str]] = {}
     for name, text in planned["files"].items():
         for knob, value in site.once(_assignments, text):
-            # An addition to a knob leaves what others put there before.
-            if value or knob not in knobs:
-                knobs[knob] = {"file": name if value else "", "value": value}
+            knobs[knob] = {"set": name, "value": value} if value else {**knobs.get(knob, {}), "extended": name}
     claims, at = planned["security"]["claims"], place(host, site)
     rights = [right.removeprefix("condor:/") for right in claims["scope"].split()] if claims else []
     socket = collector_tree.child_of(host, site)
     brief["questions"] |= {
-        "knobs": list(knobs),
+        "knobs": sorted({*knobs, *ADDRESS_KNOBS}),
         "rights": [right for right in rights if right != "READ"],
         "collectors": {
             manager.name: {**found._asdict(), "sock": socket}

@@ -14,6 +14,9 @@ from typing import Any
 from ansible import constants
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import Finding, report
 
+_FORK_SECONDS = 10
+"""A host that has not begun by then was skipped."""
+
 
 class Visit:
     """Belongs to one play. Each ``task`` that examines hosts has records of its own."""
@@ -52,7 +55,7 @@ class Visit:
         """With ``patience`` it waits for other hosts that may explain a symptom, if they need no fork that it holds."""
         from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Ward
 
-        deadline = time.monotonic() + patience
+        since = time.monotonic()
 
         def record_of(name: str) -> dict[str, Any] | None:
             if (brief := self._read(f"brief {name}")) is None:
@@ -60,7 +63,8 @@ class Visit:
             while (record := self._read(f"{self._task} record {name}")) is None:
                 if not patience:
                     return {"brief": brief, "failure": "Ansible ended its task before it answered"}
-                if time.monotonic() > deadline or not (all_at_once or self._read(f"{self._task} begun {name}")):
+                begun = self._read(f"{self._task} begun {name}")
+                if time.monotonic() - since > (patience if begun else _FORK_SECONDS * all_at_once):
                     return None
                 time.sleep(0.05)
             return {"brief": brief, **record}

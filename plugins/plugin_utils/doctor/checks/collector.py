@@ -5,11 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.pool import AD_TYPES
+from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.pool import AD_TYPES, TROUBLES
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import WARNING, Finding
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
 
+_WHY_MISSING = (
+    "token.claims",
+    "token.files",
+    "config.files",
+    "resources.files",
+    "resources.ports",
+    "service.elected",
+    "network.address",
+)
 _FIRST_AD = 30
 """Seconds in which a new daemon may have yet to advertise."""
 
@@ -24,25 +33,28 @@ def check_answers(case: Case, collectors: dict[str, Any]) -> Iterator[Finding]:
 
 
 def check_listed(case: Case, settings: dict[str, str], service: Any, collectors: dict[str, Any]) -> Iterator[Finding]:
-    if case.is_down() or case.ails("token.claims", "token.files", "config.files", "resources.files", "resources.ports"):
+    if case.is_down() or case.ails(*_WHY_MISSING):
         return
     interval = int(settings["UPDATE_INTERVAL"]) if settings["UPDATE_INTERVAL"].isdecimal() else 300
+    alike: dict[tuple[str, bool], list[str]] = {}
     for name, answer in collectors.items():
-        if answer.keys() & {"closed", "silent", "refused", "denied"}:
+        if answer.keys() & TROUBLES:
             continue
-        ages = {
-            daemon.lower(): running["age"]
-            for daemon, kind in AD_TYPES.items()
-            if (running := service["daemons"].get(daemon)) and all(ad["MyType"] != kind for ad in answer["ads"])
-        }
-        if not (missing := [daemon for daemon, age in ages.items() if age > _FIRST_AD]):
-            continue
-        cause = f"the collector on {name} doesn't list its {listed(missing)}"
-        if _collector_age(case, answer["ads"]) < min(interval + _FIRST_AD, *ages.values()) - _FIRST_AD:
+        running = {daemon: found for daemon in AD_TYPES if (found := service["daemons"].get(daemon))}
+        listing = {ad["MyType"] for ad in answer["ads"]}
+        ages = {daemon: found["age"] for daemon, found in running.items() if AD_TYPES[daemon] not in listing}
+        missing = [daemon.lower() for daemon, age in ages.items() if age > _FIRST_AD]
+        if missing and not case.ails("service.daemons", "resources.files", on=name):
+            # The first update after a restart is lost, on a session that the collector no longer knows.
+            restarted = _collector_age(case, answer["ads"]) < min(2 * interval + _FIRST_AD, max(ages.values()))
+            alike.setdefault((listed(missing), restarted), []).append(name)
+    for (daemons, restarted), names in alike.items():
+        cause = f"the collector on {listed(names)} doesn't list its {daemons}"
+        if restarted:
             remedy = "wait for the next update, or hasten it with `condor_reconfig` on the host"
             yield Finding("collector.restarted", f"{cause}, as it has just restarted", remedy, WARNING)
-        elif not case.ails("config.overrides", "service.daemons", on=name):
-            remedy = f"run `condor_reconfig` on the host; if it stays missing, see its logs and CollectorLog on {name}"
+        else:
+            remedy = "run `condor_reconfig` on the host; if it stays missing, see its logs and the collector's"
             yield Finding("collector.missing", cause, remedy)
 
 

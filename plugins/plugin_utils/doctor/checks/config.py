@@ -27,7 +27,7 @@ def check_files(case: Case, files: dict[str, str]) -> Iterator[Finding]:
     names = sorted({*planned, *files}.difference(_WORKED_OUT_ON_THE_HOST))
     how = {name: "missing" if name not in files else "changed" if name in planned else "left over" for name in names}
     differing = [f"{name} ({how[name]})" for name in names if planned.get(name) != files.get(name)]
-    if differing and files:
+    if differing and not case.ails("config.readable"):
         cause = f"its files are not the planned ones: {listed(differing)}. Someone edited them, or the inventory"
         yield Finding("config.differs", cause, f"see the difference with --check --diff, and {RUN_SITE}")
     elif _DETOUR in files:
@@ -52,11 +52,13 @@ def check_overrides(case: Case) -> Iterator[Finding]:
 
 
 def overrides(case: Case) -> Iterator[dict[str, Any]]:
-    """The settings of others that win over a planned value, and differ from it."""
+    """The settings of others that replace a planned value with another, or drop what Larkpool adds to one."""
     planned = case.brief["knobs"]
     for rival in case.seen.get("rivals", ()):
-        ours = planned.get(rival["knob"]) or planned[rival["knob"].rpartition(".")[2]]
-        # A knob that Larkpool only adds to has no file. Its additions are read last, and one for a daemon beats all.
-        later = rival["last"] or rival["file"].rpartition("/")[2] > (ours["file"] or max(case.brief["files"]))
-        if (later or rival["knob"] not in planned) and rival["value"] != ours["value"]:
+        ours = planned.get(rival["knob"]) or planned.get(rival["knob"].rpartition(".")[2], {})
+        # A setting for one daemon wins wherever it stands.
+        wins = rival["last"] or rival["knob"] not in planned
+        name = rival["file"].rpartition("/")[2]
+        after = {step for step in ("set", "extended") if step in ours and (wins or name > ours[step])}
+        if ("set" in after and rival["value"] != ours["value"]) or ("extended" in after and rival["written"]):
             yield rival

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
-from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.pool import AD_TYPES
+from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.pool import AD_TYPES, TROUBLES
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.sockets import NO_NAME, REFUSED, SILENT
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import FAULT, WARNING, Finding
@@ -47,7 +47,9 @@ def check_paths(case: Case, connections: dict[str, str], collectors: dict[str, A
 def check_address(case: Case, service: dict[str, Any], address: dict[str, Any], collectors: Any) -> Iterator[Finding]:
     if not service["running"] or {*service["restart_for"]} & {*ADDRESS_KNOBS, "USE_SHARED_PORT"}:
         return
-    faults = {"MASTER": _wrong(case, address["own"])} if address["own"] else {}
+    faults = {
+        name: _wrong(case, text) for name, text in address["own"].items() if text and service["daemons"].get(name)
+    }
     for daemon, kind in AD_TYPES.items():
         for answer in collectors.values() if service["daemons"].get(daemon) else ():
             # A pilot's or a CE's daemons may share the machine, so one right ad is enough.
@@ -82,9 +84,9 @@ def check_brokers(case: Case, settings: dict[str, str], address: dict[str, Any],
     wanted = len(settings["CCB_ADDRESS"].replace(",", " ").split())
     if not wanted or not address["own"] or case.is_down() or "CCB_ADDRESS" in case.seen["service"]["restart_for"]:
         return
-    working = len(sinful.parse(address["own"]).ccb) - len(address["lost"])
+    working = len(sinful.parse(address["own"]["MASTER"]).ccb) - len(address["lost"])
     # A broker is a collector, and takes the same token and rights.
-    troubled = any(answer.keys() & {"closed", "silent", "refused", "denied"} for answer in collectors.values())
+    troubled = any(answer.keys() & TROUBLES for answer in collectors.values())
     if working >= wanted or troubled or case.brief["is_manager"]:
         return
     if any(case.ails("service.daemons", on=manager) for manager in collectors):

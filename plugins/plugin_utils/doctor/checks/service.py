@@ -28,7 +28,8 @@ def check_daemons(case: Case, service: Service) -> Iterator[Finding]:
     daemons = service["daemons"]
     excused = {*service["elected"], *service["held_back"]}
     missing = [name for name, daemon in daemons.items() if not daemon and name not in excused]
-    if missing and not case.is_down():
+    # A daemon that can't reach its master at the advertised address gives up.
+    if missing and not (case.is_down() or case.ails("network.address")):
         severity = WARNING if (daemons.get("MASTER") or {}).get("age", _STARTING) < _STARTING else FAULT
         remedy = "MasterLog says whether it crashed or was turned off; `condor_on -daemon NAME` starts it"
         yield Finding("service.daemon", f"the master runs no {listed(sorted(missing))}", remedy, severity)
