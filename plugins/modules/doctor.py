@@ -59,6 +59,7 @@ examined:
 
 import os
 import time
+from collections.abc import Callable
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes import (
@@ -74,7 +75,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.survey im
 
 
 def examine(survey: Survey) -> None:
-    probes = [daemons.installed, credentials.certificates, queues.queues]
+    probes: list[Callable[[Survey], object]] = [daemons.installed, credentials.certificates, queues.queues]
     if survey.questions["daemons"]:
         probes += [daemons.units, daemons.daemons]
     if survey.questions["knobs"]:

@@ -8,7 +8,7 @@ HOLD_PORTS = (
     "import socket, time; held = [socket.create_server(('', port)) for port in range(50000, 50040)]; time.sleep(120)"
 )
 HOLD_CONNECTIONS = (
-    "import socket, time; held = [socket.create_connection(('10.77.0.22', 9618)) for _ in range(155)]; time.sleep(120)"
+    "import socket, time; held = [socket.create_connection(('10.77.0.22', 9618)) for _ in range(170)]; time.sleep(120)"
 )
 
 
@@ -68,8 +68,9 @@ def test_descriptors_running_out(lab, doctor, broken):
     with broken("ep2", how, f"systemctl stop hold; rm {STRAY}; {restart}", "ep2"):
         wait_until(lambda: lab["ep2"].out("ss -Hltn sport = :9618"), "the shared port")
         lab["ep2"].run(["systemd-run", "--unit=hold", "python3", "-c", HOLD_CONNECTIONS])
-        (found,) = wait_until(lambda: doctor("--limit=ep2", "--timeout=5"), "the connections to add up")
-        assert found["check"] == "resources.files" and "80% of its 200 file descriptors" in found["cause"]
+        wait_until(lambda: int(lab["ep2"].out("ls /proc/$(pgrep condor_shared_p)/fd | wc -l")) >= 160, "connections")
+        cause = doctor.finds("resources.files", ["ep2"], "--limit=ep2", "--timeout=5")
+        assert "its shared_port has reached 80% of its 200 file descriptors" in cause
 
 
 def test_a_host_that_cannot_be_reached_is_one_finding(lab, doctor, broken):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.extra_collectors import DETOUR_FILE, RETIRED_FILE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_FILE
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.checks.network import ADDRESS_KNOBS
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import RUN_SITE, WARNING, Finding
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
 
-_DETOUR = "97-larkpool-detour.conf"
-_WORKED_OUT_ON_THE_HOST = (ADDRESS_FILE, "06-larkpool-bandwidth.conf", _DETOUR, "97-larkpool-retired.conf")
+_WORKED_OUT_ON_THE_HOST = (ADDRESS_FILE, "06-larkpool-bandwidth.conf", DETOUR_FILE, RETIRED_FILE)
 
 
 def check_readable(case: Case) -> Iterator[Finding]:
@@ -30,7 +30,7 @@ def check_files(case: Case, files: dict[str, str]) -> Iterator[Finding]:
     if differing and not case.ails("config.readable"):
         cause = f"its files are not the planned ones: {listed(differing)}. Someone edited them, or the inventory"
         yield Finding("config.differs", cause, f"see the difference with --check --diff, and {RUN_SITE}")
-    elif _DETOUR in files:
+    elif DETOUR_FILE in files:
         cause = "it reports to a main collector, as its child collector was not up when it converged"
         yield Finding("config.detour", cause, f"{RUN_SITE} on the managers, and then on this host", WARNING)
 

@@ -89,7 +89,9 @@ def check_brokers(case: Case, settings: dict[str, str], address: dict[str, Any],
     troubled = any(answer.keys() & TROUBLES for answer in collectors.values())
     if working >= wanted or troubled or case.brief["is_manager"]:
         return
-    if any(case.ails("service.daemons", on=manager) for manager in collectors):
+    if any(
+        case.ails("service.daemons", "resources.files", "resources.ports", on=name) for name in (case.name, *collectors)
+    ):
         return
     where = f"the broker at {listed(address['lost'])}" if address["lost"] else "a broker"
     cause = f"it is not registered with {where} (CCB)" + (", so no job can start here" if not working else "")
