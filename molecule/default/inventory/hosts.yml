@@ -9,7 +9,8 @@ all:
       NEGOTIATOR_CYCLE_DELAY: 1
       NEGOTIATOR_MIN_INTERVAL: 1
       SCHEDD_MIN_INTERVAL: 1
-      # Two daemons that call each other at the same instant both stall for 20 s, as long as a tool waits.
+      # The negotiator comes often enough unasked, and two daemons that call each other at once stall for 20 s.
+      SCHEDD_SEND_RESCHEDULE: false
       TOOL_TIMEOUT_MULTIPLIER: 5
   hosts:
     spare: {ansible_host: 10.77.0.14, lab_image: bare}

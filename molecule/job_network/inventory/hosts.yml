@@ -22,6 +22,8 @@ all:
       STARTER_UPDATE_INTERVAL: 5
       STARTER_NOT_RESPONDING_TIMEOUT: 15
       STARTER_FIRST_CHILDALIVE_DELAY: 0
+      # The negotiator comes often enough unasked, and two daemons that call each other at once stall for 20 s.
+      SCHEDD_SEND_RESCHEDULE: false
       TOOL_TIMEOUT_MULTIPLIER: 5
   hosts:
     wan:

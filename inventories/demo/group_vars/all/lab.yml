@@ -19,4 +19,6 @@ pool_config:
   NEGOTIATOR_MIN_INTERVAL: 1
   NEGOTIATOR_CYCLE_DELAY: 1
   SCHEDD_MIN_INTERVAL: 1
+  # The negotiator comes often enough unasked, and two daemons that call each other at once stall for 20 s.
+  SCHEDD_SEND_RESCHEDULE: false
   TOOL_TIMEOUT_MULTIPLIER: 5
