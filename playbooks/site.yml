@@ -4,42 +4,31 @@
   hosts: ~^(central_managers|access_points|execute_points|sdn_controllers|sdn_switches|transfer_servers)$
   gather_facts: false
   become: true
+  vars:
+    __features: [host_firewall, job_network, sdn_controller, sdn_switch, transfer_server]
   tasks:
     - name: Check the inventory # noqa: run-once[task]
       larkpool.htcondor.check_site:
       run_once: true
       tags: [always]
 
-    - name: Set up the host's firewall
-      ansible.builtin.include_role:
-        name: larkpool.htcondor.host_firewall
-        rolespec_validate: false
-      when: lookup('larkpool.htcondor.plan').host_firewall.enabled | default(false)
-
-    - name: Set up the WAN's services
-      ansible.builtin.include_tasks: tasks/wan.yml
-      when: group_names | intersect(['sdn_controllers', 'sdn_switches', 'transfer_servers']) != []
-
-    # Before HTCondor's configuration names the shim.
-    - name: Set up job networking
-      ansible.builtin.include_role:
-        name: larkpool.htcondor.job_network
-        rolespec_validate: false
-      when: lookup('larkpool.htcondor.plan').job_network.enabled | default(false)
+    # One include before the pool and one after, as even a task that is skipped costs every host a process.
+    - name: Set up what comes before HTCondor
+      ansible.builtin.include_tasks: tasks/features.yml
+      vars:
+        __plan: "{{ lookup('larkpool.htcondor.plan') }}"
+      when: __plan | intersect(__features) != [] or 'pool' not in __plan
 
     - name: Set up HTCondor
       ansible.builtin.import_role:
         name: larkpool.htcondor.pool
         rolespec_validate: false
 
-    - name: Remove the features that are off
-      ansible.builtin.include_role:
-        name: larkpool.htcondor.{{ __feature }}
-        tasks_from: remove
-        rolespec_validate: false
+    - name: Finish what other changes call for
+      ansible.builtin.include_tasks: tasks/afterwards.yml
       vars:
-        __removable: [host_firewall, job_network, sdn_controller, sdn_switch, transfer_server]
-      loop: "{{ __removable | intersect(__pool_host.features) }}"
-      loop_control:
-        loop_var: __feature
-      when: not lookup('larkpool.htcondor.plan')[__feature].enabled | default(false)
+        __unwanted: "{{ __features | intersect(__pool_host.features) | reject('in', lookup('larkpool.htcondor.plan')) }}"
+        __collector_started: >-
+          {{ groups.central_managers | map('extract', hostvars) | map(attribute='__pool_configured.action', default='')
+             | intersect(['start', 'restart']) != [] }}
+      when: __unwanted != [] or __collector_started

@@ -27,9 +27,7 @@
     - name: Look for the roles of groups that the host has left
       ansible.builtin.stat:
         path: /etc/larkpool/features/{{ item }}
-      vars:
-        __removable: [host_firewall, sdn_controller, sdn_switch, transfer_server]
-      loop: "{{ __removable | reject('in', lookup('larkpool.htcondor.plan')) }}"
+      loop: "{{ __features | difference(['job_network']) | reject('in', lookup('larkpool.htcondor.plan')) }}"
       register: __wan_features
       # Not on a hardware switch.
       when: lookup('larkpool.htcondor.plan').values() | map(attribute='enabled', default=false) is any
