@@ -130,7 +130,7 @@ def _network(site: Site) -> Network:
     for source, target, _, _ in needs:
         if target.first["pool_ccb"] is None and not target.first.is_central_manager:
             obstacle = advertised_route(source.place, target.place).obstacle
-            target.registered |= obstacle is not None and obstacle.variable == "pool_zones"
+            target.registered |= obstacle is not None and obstacle.at_target
     _find_brokers(found.crowds, managers, needs)
     for crowd in found.crowds:
         routes = [(manager, best_route(crowd.place, manager.place)) for manager in managers if manager is not crowd]

@@ -13,6 +13,8 @@ class Obstacle(NamedTuple):
     variable: str
     cause: str
     remedy: str
+    at_target: bool = False
+    """Whether it is the target's own NAT or firewall, which a connection in the other direction would get past."""
 
 
 class Route(NamedTuple):
@@ -79,7 +81,7 @@ def _border(source: Place, door: Door) -> Obstacle | None:
             continue
         if zone.nat and door.kind != "forwarded" and door.family != 6:
             remedy = f"Forward {_named(door.ports)} to it and set its pool_forwarded_address, or move it out."
-            return Obstacle("pool_zones", f"it is behind the NAT of {zone.name}", remedy)
+            return Obstacle("pool_zones", f"it is behind the NAT of {zone.name}", remedy, at_target=True)
         if not zone.inbound.covers(door.ports):
             return _closed(zone, "inbound_ports", "in", door.ports)
     return None
@@ -87,7 +89,7 @@ def _border(source: Place, door: Door) -> Obstacle | None:
 
 def _closed(zone: Zone, key: str, way: str, ports: Ports) -> Obstacle:
     remedy = f"Open that and add it to the zone's {key}, or choose an open port with pool_port or pool_port_range."
-    return Obstacle("pool_zones", f"the firewall of {zone.name} doesn't let {_named(ports)} {way}", remedy)
+    return Obstacle("pool_zones", f"the firewall of {zone.name} doesn't let {_named(ports)} {way}", remedy, way == "in")
 
 
 def _named(ports: Ports) -> str:

@@ -22,11 +22,15 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser("plan", help="check an inventory, touching no host", description=__doc__)
     add_inventory_options(parser, required=True)
     parser.add_argument("--out", type=Path, metavar="DIR", help="write each host's HTCondor files under DIR/HOST/")
-    parser.add_argument("--json", action="store_true", help="report in JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="report in JSON")
+    drawing = "draw the zones, hosts and paths, as text or for Graphviz"
+    form.add_argument("--draw", nargs="?", const="text", type=str.lower, choices=("text", "dot"), help=drawing)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
+    from larkpool import drawing
     from larkpool.inventory import plan_sources
 
     plan = plan_sources(args.inventory, args.extra_vars, args.vault_id, args.vault_password_file, args.ask_vault_pass)
@@ -42,12 +46,16 @@ def run(args: argparse.Namespace) -> int:
             "errors": [asdict(problem) for problem in plan.errors],
             "warnings": [asdict(problem) for problem in plan.warnings],
             "hosts": {} if plan.errors else plan.hosts,
+            "network": drawing.as_data(plan.site),
         }
         print(json.dumps(report, sort_keys=True))
     else:
         for problem in plan.problems:
             print(f"{'warning' if problem.warning else 'error'}: {problem}", file=sys.stderr)
-        print(f"{len(plan.errors)} error(s) in the inventory." if plan.errors else summary(plan.hosts, args.out))
+        if args.draw:
+            print((drawing.as_dot if args.draw == "dot" else drawing.as_text)(plan.site))
+        else:
+            print(f"{len(plan.errors)} error(s) in the inventory." if plan.errors else summary(plan.hosts, args.out))
     return 1 if plan.errors else 0
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.inventory import read_site
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import EXECUTE_POINTS
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import ACCESS_POINTS
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import Place, place, zones_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.ports import ALL, Ports
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.zones import OUTSIDE, ZONES, Network, Zone
@@ -48,7 +48,8 @@ class Routers:
     """The zones that state their networks. The hosts of any other stay on the wire."""
 
     def __init__(self, hostvars: Mapping[str, Mapping[str, Any]]) -> None:
-        site, problems = read_site({EXECUTE_POINTS: list(hostvars)}, hostvars.__getitem__)
+        # As access points, the hosts have every port that a router may have to forward.
+        site, problems = read_site({ACCESS_POINTS: list(hostvars)}, hostvars.__getitem__)
         self._places = {name: place(host, site) for name, host in site.hosts.items()}
         problems = [each for each in problems if each.variable.startswith(ZONES)] + zones_of(site).problems
         if len(zones_of(site).by_name) > 1:
