@@ -33,7 +33,9 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.firewall_table i
 
 SETTINGS = Path("/etc/larkpool/host-firewall.json")
 RUN_DIR = Path("/run/larkpool-firewall")
-TRIAL, LOADED = RUN_DIR / "trial.json", RUN_DIR / "loaded.json"
+TRIAL = RUN_DIR / "trial.json"
+CONFIRMED = RUN_DIR / "confirmed.json"
+LOADED = RUN_DIR / "loaded.json"
 _DROP_TABLE = f"table inet {TABLE}\ndelete table inet {TABLE}\n"
 
 
@@ -119,6 +121,8 @@ def refresh() -> None:
         # The admin may have moved sshd since the last run.
         settings["ssh_ports"] = sorted({*settings["ssh_ports"], *firewall_listeners.configured_ssh_ports()})
         Rules(settings).apply()
+    elif SETTINGS.exists():
+        raise FirewallError(f"{SETTINGS} is damaged, so no rules were loaded: run larkpool.htcondor.site")
 
 
 def undo() -> None:

@@ -103,8 +103,11 @@ def still_in_use(
     trusted = {0}
     with suppress(KeyError):
         trusted.add(pwd.getpwnam("condor").pw_uid)
-    ports = {each.port for each in listening if each.program.startswith("condor_") and each.user in trusted}
-    ports = {port for port in ports if not covers(planned, port)}
+    daemons = [each for each in listening if each.program.startswith("condor_") and each.user in trusted]
+    # Behind a shared port, a daemon's own ports are for this host's administrator only.
+    if not any(each.program == "condor_master" for each in daemons):
+        daemons = [each for each in daemons if each.program == "condor_shared_p"]
+    ports = {each.port for each in daemons if not covers(planned, each.port)}
     kept = [
         service(HTCONDOR, each["protocol"], each["low"], each["high"], sources)
         for each in earlier

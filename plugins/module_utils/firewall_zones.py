@@ -16,8 +16,10 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.firewall_opening
     ip_version,
     run,
 )
+from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network import GUEST_BRIDGE
 
 RUNNING, PERMANENT, OFFLINE = ("firewall-cmd",), ("firewall-cmd", "--permanent"), ("firewall-offline-cmd",)
+_PRIVATE = re.compile(rf"lo|lark-.*|{GUEST_BRIDGE.pattern}")
 _MARK = 'rule priority="9618" '
 
 
@@ -32,11 +34,16 @@ class Zone:
         return sorted(rule for rule in self.rules if rule.startswith(_MARK))
 
     @property
+    def interfaces(self) -> list[str]:
+        """Those that may lead to the site."""
+        return [name for name in self.settings.get("interfaces", "").split() if not _PRIVATE.fullmatch(name)]
+
+    @property
     def is_sealed(self) -> bool:
         """It admits nothing, so it is there to shut something out."""
         admits = any(self.settings.get(key) for key in ("services", "ports", "protocols"))
         admits |= any(rule.endswith("accept") for rule in self.rules if not rule.startswith(_MARK))
-        return not admits and self.settings.get("target") != "default"
+        return not admits and self.settings.get("target") not in ("default", "ACCEPT")
 
 
 @dataclass(frozen=True)
@@ -63,14 +70,21 @@ def read(command: Sequence[str]) -> list[Zone]:
     return list(parse(run(*command, "--list-all-zones")))
 
 
-def in_use(zones: Iterable[Zone], default: str, private: re.Pattern[str]) -> list[str]:
-    """The zones in which the site's packets may arrive, and be refused. ``private`` interfaces don't lead to it."""
+def in_use(zones: Iterable[Zone], default: str) -> list[str]:
+    """The zones in which the site's packets may arrive, and be refused."""
     found = {default}
     for zone in zones:
-        interfaces = [name for name in zone.settings.get("interfaces", "").split() if not private.fullmatch(name)]
-        if (interfaces or zone.settings.get("sources")) and not zone.is_sealed:
+        if (zone.interfaces or zone.settings.get("sources")) and not zone.is_sealed:
             found.add(zone.name)
     return sorted(found - {zone.name for zone in zones if zone.settings.get("target") == "ACCEPT"})
+
+
+def obstacles(zones: Iterable[Zone], opened: Sequence[str]) -> list[str]:
+    return [
+        f"firewalld's zone {zone.name} admits nothing, so no planned port is opened on {', '.join(zone.interfaces)}"
+        for zone in zones
+        if zone.is_sealed and zone.interfaces and zone.name not in opened
+    ]
 
 
 def _rich_rule(opening: Opening) -> str:

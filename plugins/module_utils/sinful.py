@@ -47,7 +47,7 @@ class Sinful:
             raise ValueError("addrs holds something that is not an IP address")
         if not all(0 <= port <= 65535 for port in (self.port or 0, *(port for _, port in self.addrs))):
             raise ValueError("a port is not from 0 to 65535")
-        if not all(0 <= number < 2**64 for _, number in self.ccb):
+        if not all(0 <= ccbid < 2**64 for _, ccbid in self.ccb):
             raise ValueError("an id in CCBID is out of range")
         if any("#" in broker.bare() for broker, _ in self.ccb):
             raise ValueError("a broker's address holds a '#', as it does when it has brokers of its own")
@@ -65,7 +65,7 @@ class Sinful:
             "sock": self.sock,
             "PrivNet": self.private_network,
             "PrivAddr": str(self.private_address or ""),
-            "CCBID": " ".join(f"{broker.bare()}#{number}" for broker, number in self.ccb),
+            "CCBID": " ".join(f"{broker.bare()}#{ccbid}" for broker, ccbid in self.ccb),
         }
         params = {**self.others, **{key: value for key, value in known.items() if value}}
         if self.no_udp:
@@ -119,7 +119,7 @@ def _decode(text: str) -> str:
     return unquote(text)
 
 
-def _number(text: str, what: str) -> int:
+def number(text: str, what: str) -> int:
     if not re.fullmatch("[0-9]{1,20}", text):
         raise ValueError(f"{what} is not a number")
     return int(text)
@@ -143,7 +143,7 @@ def _parse(text: str, depth: int) -> Sinful:
     private = params.get("PrivAddr")
     return Sinful(
         host=found["bracketed"] or found["plain"],
-        port=None if found["port"] is None else _number(found["port"], "the port"),
+        port=None if found["port"] is None else number(found["port"], "the port"),
         addrs=tuple(_addrs_entry(entry) for entry in params.get("addrs", "").split("+") if entry),
         alias=params.get("alias", ""),
         sock=params.get("sock", ""),
@@ -164,12 +164,12 @@ def _nested(key: str, text: str, depth: int) -> Sinful:
 
 def _addrs_entry(entry: str) -> tuple[str, int]:
     address, _, port = entry.rpartition("-")
-    return address.removeprefix("[").removesuffix("]").replace("-", ":"), _number(port, "a port in addrs")
+    return address.removeprefix("[").removesuffix("]").replace("-", ":"), number(port, "a port in addrs")
 
 
 def _contact(contact: str, depth: int) -> tuple[Sinful, int]:
-    broker, _, number = contact.partition("#")
-    return _nested("CCBID", broker, depth), _number(number, "the id after a broker's '#' in CCBID")
+    broker, _, ccbid = contact.partition("#")
+    return _nested("CCBID", broker, depth), number(ccbid, "the id after a broker's '#' in CCBID")
 
 
 def _route(address: str, port: int | None, network: str = PUBLIC_NETWORK) -> Route:
@@ -188,8 +188,8 @@ def _routes(sinful: Sinful) -> list[Route]:
         if not all(route["p"] for route in inside):
             raise ValueError("AddressV1 can't hold a private address that is a name")
         routes += [route | {"n": sinful.private_network} for route in inside]
-    for index, (broker, number) in enumerate(sinful.ccb):
-        through = {"spid": "", "ccbid": str(number), "ccbspid": broker.sock, "brokerIndex": index}
+    for index, (broker, ccbid) in enumerate(sinful.ccb):
+        through = {"spid": "", "ccbid": str(ccbid), "ccbspid": broker.sock, "brokerIndex": index}
         routes += [route | through for route in _routes(broker)]
     everywhere = {"alias": sinful.alias, "spid": sinful.sock, "noUDP": sinful.no_udp}
     return [route | {name: value for name, value in everywhere.items() if value} for route in routes + public]
@@ -223,7 +223,7 @@ def _parse_v1(text: str) -> Sinful:
     ccb = []
     for routes in brokers.values():
         its = [{key: route[key] for key in route.keys() - hidden} | {"spid": route.get("ccbspid")} for route in routes]
-        ccb.append((_of_routes(its), _number(_agreed(routes, "ccbid"), "ccbid")))
+        ccb.append((_of_routes(its), number(_agreed(routes, "ccbid"), "ccbid")))
     return _of_routes(own, tuple(ccb))
 
 
@@ -235,7 +235,7 @@ def _agreed(routes: Sequence[Route], name: str) -> str:
 
 
 def _end(route: Route) -> tuple[str, int]:
-    return route["a"], _number(route["port"], "a route's port")
+    return route["a"], number(route["port"], "a route's port")
 
 
 def _of_routes(routes: Sequence[Route], ccb: tuple[tuple[Sinful, int], ...] = ()) -> Sinful:

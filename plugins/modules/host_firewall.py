@@ -61,7 +61,6 @@ obstacles:
 
 import json
 import os
-import re
 import shutil
 from typing import Any
 
@@ -75,9 +74,6 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.daemon_service i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import DaemonError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.firewall_openings import FirewallError, run
 from ansible_collections.larkpool.htcondor.plugins.module_utils.firewall_table import Settings, label, openings
-from ansible_collections.larkpool.htcondor.plugins.module_utils.host_network import GUEST_BRIDGE
-
-_PRIVATE_INTERFACE = re.compile(rf"lo|lark-.*|{GUEST_BRIDGE.pattern}")
 
 
 def settings_for(planned: dict[str, Any], listening: list[found.Listener]) -> Settings:
@@ -94,7 +90,7 @@ def settings_for(planned: dict[str, Any], listening: list[found.Listener]) -> Se
     )
 
 
-def zone_edits(settings: Settings | None, rules: host.Rules) -> list[zones.ZoneEdit]:
+def zone_edits(settings: Settings | None, rules: host.Rules, obstacles: list[str]) -> list[zones.ZoneEdit]:
     if not checks.firewalld_state()[0]:
         used = not settings or (host.read(host.SETTINGS) or {}).get("backend") == "firewalld"
         stopped = used and shutil.which(zones.OFFLINE[0])
@@ -103,10 +99,11 @@ def zone_edits(settings: Settings | None, rules: host.Rules) -> list[zones.ZoneE
     opened, wanted = [], []
     if settings:
         default = run("firewall-cmd", "--get-default-zone").strip()
-        opened, wanted = zones.in_use(running + permanent, default, _PRIVATE_INTERFACE), openings(settings["services"])
+        opened, wanted = zones.in_use(running + permanent, default), openings(settings["services"])
+        obstacles += zones.obstacles(running, opened)
         if not zones.uses_iptables():
             chains = next((table.chains for table in rules.tables if table.name == "firewalld"), {})
-            zones.check_kernel(running, zones.in_use(running, default, _PRIVATE_INTERFACE), chains)
+            zones.check_kernel(running, zones.in_use(running, default), chains)
     return zones.edits(zones.RUNNING, running, opened, wanted) + zones.edits(zones.PERMANENT, permanent, opened, wanted)
 
 
@@ -128,6 +125,7 @@ def newly_closed(settings: Settings, rules: host.Rules, listening: list[found.Li
         f"{each.port} ({each.program or 'the kernel'})"
         for each in listening
         if each.port not in settings["ssh_ports"]
+        and not each.program.startswith("condor_")
         and not found.covers(settings["services"], each.port)
         and (not earlier or found.covers(earlier["services"], each.port))
     ]
@@ -141,7 +139,7 @@ def present(module: AnsibleModule) -> dict[str, Any]:
     settings = settings_for(planned, listening)
     rules = host.Rules(settings)
     obstacles = checks.obstacles(rules, settings["services"])
-    edits = zone_edits(settings, rules)
+    edits = zone_edits(settings, rules, obstacles)
     warnings = list(obstacles)
     if settings["ssh_sources"] and (settings["backend"] == "firewalld" or rules.left_to_others):
         warnings.append("host_firewall_ssh_sources doesn't bind the host's own firewall, which decides who reaches SSH")
@@ -181,6 +179,7 @@ def begin_trial(settings: Settings, edits: list[zones.ZoneEdit], seconds: int) -
             "firewalld": [command for edit in now for command in edit.commands(undo=True)] + earlier["firewalld"],
             "when_confirmed": [command for edit in edits if edit not in now for command in edit.commands()],
         }
+        host.CONFIRMED.unlink(missing_ok=True)
         write({str(host.TRIAL): json.dumps(trial)}, check_mode=False)
         try:
             service.arm(seconds)
@@ -199,8 +198,8 @@ def confirm() -> dict[str, Any]:
             for command in trial["when_confirmed"]:
                 run(*command)
             write(settings_file(trial["settings"]), check_mode=False)
-            host.TRIAL.unlink()
-    if not trial:
+            host.TRIAL.rename(host.CONFIRMED)
+    if not host.CONFIRMED.exists():
         raise FirewallError(
             "the new firewall rules were undone, as Ansible could not connect through them in time: if it reaches"
             " sshd through a relay or another port, list that in host_firewall_extra_ports"
@@ -213,7 +212,7 @@ def absent(module: AnsibleModule) -> dict[str, Any]:
     diff = write(settings_file(None), check_mode=True)
     if shutil.which("nft"):
         rules = host.Rules(None)
-        edits = zone_edits(None, rules)
+        edits = zone_edits(None, rules, [])
         diff += differences(rules, edits)
     if diff and not module.check_mode:
         with host.locked():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.sinful import MAX_DEPTH, Sinful
+from ansible_collections.larkpool.htcondor.plugins.module_utils.sinful import MAX_DEPTH, Sinful, number
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Problem
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.options import coerce
 
@@ -25,7 +25,7 @@ _PARTS = {
     "no_udp": {"type": "bool", "default": False, "no_log": True},
     "private_network": _TEXT,
     "private_address": _MAPPING,
-    "ccb": _LIST | {"options": {"broker": _MAPPING | _NEEDED, "id": _NUMBER | _NEEDED}},
+    "ccb": _LIST | {"options": {"broker": _MAPPING | _NEEDED, "id": _TEXT | _NEEDED}},
     "others": _MAPPING,
     "form": {"choices": list(FORMS), "default": "sinful", "no_log": True},
 }
@@ -76,6 +76,6 @@ def _from_parts(parts: Mapping[str, Any], path: str, depth: int) -> Sinful:
         no_udp=parts["no_udp"],
         private_network=parts["private_network"] or "",
         private_address=nested(parts["private_address"], "private_address") if parts["private_address"] else None,
-        ccb=tuple((nested(each["broker"], f"ccb[{n}].broker"), each["id"]) for n, each in enumerate(parts["ccb"])),
+        ccb=tuple((nested(each["broker"], "ccb.broker"), number(each["id"], "an id in ccb")) for each in parts["ccb"]),
         others={key: "" if value is None else str(value) for key, value in (parts["others"] or {}).items()},
     )
