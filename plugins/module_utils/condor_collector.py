@@ -168,9 +168,9 @@ def _query(knobs: Knobs, constraint: str) -> list[list[_Ad]]:
             if 0 in codes:
                 deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
             time.sleep(0.005)
-        for output in tools.values():
-            output.seek(0)
-        texts = [(code, output.read()) for code, output in zip(codes, tools.values())]
+        for file in tools.values():
+            file.seek(0)
+        texts = [(code, file.read()) for code, file in zip(codes, tools.values())]
     if answers := [text for code, text in texts if code == 0]:
         return [[_Ad(*row) for row in map(str.split, text.splitlines()) if len(row) == 2] for text in answers]
     where, said = f"the collector at {knobs.get('COLLECTOR_HOST')}", " ".join(" ".join(t for _, t in texts).split())

@@ -24,7 +24,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files imp
     write_file,
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import Pending
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_restarts import unapplied
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_restarts import moves_host, unapplied
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import (
     Service,
     gate_is_closed,
@@ -32,6 +32,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service i
     systemctl,
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import literal
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log import fails_over, refuse_to_hide
 
 _RESOURCE = re.compile(r"MACHINE_RESOURCE_(?!INVENTORY_|NAMES$)(\w+)")
@@ -70,6 +71,8 @@ class Converger:
                     f"NETWORK_INTERFACE would be {address}, which this host doesn't have:"
                     " set pool_address to the address that the pool should use"
                 )
+        if files.changes and ("SCHEDD" in self.knobs.daemons or fails_over(self.before)):
+            refuse_to_hide(self.before, self.knobs["JOB_QUEUE_LOG"], "schedd" in self.service.daemons())
 
     @functools.cached_property
     def before(self) -> Knobs:
@@ -93,8 +96,6 @@ class Converger:
         service, pending, outcome = self.service, self.pending, self.outcome
         # A reconfig stops a daemon that left DAEMON_LIST, jobs and all. So it stays listed until a restart.
         leaving = sorted({"STARTD", "SCHEDD"} & set(map(str.upper, service.daemons())) - self.knobs.daemons)
-        if "SCHEDD" in self.knobs.daemons or fails_over(self.before):
-            refuse_to_hide(self.before, self.knobs["JOB_QUEUE_LOG"], "schedd" in service.daemons())
         guards = guard_programs.changes({self.knobs.get("HAD", ""), self.knobs.get("SCHEDD", "")})
         outcome.changed |= bool(guards)
         if self.files.changes and service.running:
@@ -135,11 +136,12 @@ class Converger:
         )
 
     def _hold(self, daemons: list[str], knobs: Mapping[str, str]) -> None:
-        """Bridge the time until a restart: keep `daemons` listed, and match nothing to what is withdrawn."""
+        """Until a restart, keep `daemons` listed and the host where it is, and match nothing to what is withdrawn."""
         lines = [f"DAEMON_LIST = $(DAEMON_LIST) {' '.join(daemons)}"] if daemons else []
         if "STARTD" in daemons:
             # The files no longer hold an execute point's guards.
             lines.append("START = False")
+        lines += [f"{knob} = {literal(value)}" for knob, value in knobs.items() if moves_host(knob)]
         if brokers := knobs.get("CCB_ADDRESS"):
             # A reconfig would leave the old brokers, and running jobs know this host by them.
             lines.append(f"CCB_ADDRESS = $(CCB_ADDRESS) {brokers}")

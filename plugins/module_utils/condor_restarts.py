@@ -13,6 +13,7 @@ _READ_AT_START = {
         COLLECTOR_PORT DAEMON_SOCKET_DIR USE_PROCD PROCD_ADDRESS BASE_CGROUP SOCKET_LISTEN_BACKLOG PIPE_BUFFER_MAX
         (SHARED_PORT_|MASTER_)?MAX_FILE_DESCRIPTORS DISCARD_SESSION_KEYRING_ON_STARTUP CONDOR_IDS UID_DOMAIN
         TRUST_DOMAIN LOCAL_DIR LOG LOCK SPOOL RUN MASTER_NAME MASTER_HA_LIST MASTER_NEGOTIATOR_CONTROLLER
+        WANT_UDP_COMMAND_SOCKET
     """,
     "COLLECTOR": """
         COLLECTOR_(HOST|ARGS|ENVIRONMENT|MAX_FILE_DESCRIPTORS|(TCP_)?SOCKET_BUFSIZE|PERSISTENT_AD_LOG)
@@ -32,6 +33,16 @@ _READ_AT_START = {
 }
 _PATTERNS = {daemon: re.compile("|".join(names.split())) for daemon, names in _READ_AT_START.items()}
 _DAEMONS = {*_READ_AT_START, "SHARED_PORT"}
+_PLACE = re.compile(
+    "NETWORK_(INTERFACE|HOSTNAME)|DEFAULT_DOMAIN_NAME|NO_DNS|BIND_ALL_INTERFACES|ENABLE_IPV[46]|TCP_FORWARDING_HOST"
+    "|PRIVATE_NETWORK_(NAME|INTERFACE)|IN_(LOW|HIGH)PORT|USE_SHARED_PORT|SHARED_PORT_(PORT|ARGS)|COLLECTOR_PORT"
+    "|WANT_UDP_COMMAND_SOCKET"
+)
+
+
+def moves_host(knob: str) -> bool:
+    """Whether new starters, shadows and tools would take a knob up ahead of their daemons, and so lose touch."""
+    return bool(_PLACE.fullmatch(knob.upper().rpartition(".")[2]))
 
 
 def needs_restart(knob: str, daemons: Collection[str]) -> bool:

@@ -25,7 +25,7 @@ REPORTING = ("MASTER.COLLECTOR_HOST", "STARTD.COLLECTOR_HOST")
 
 _SOCKET = re.compile(r"\?sock=(\w+)")
 # In a run over the whole site, managers start their collectors at about the time that workers look for them.
-_PATIENCE = 30
+_PATIENCE = 20
 _PATIENCE_FOR_MORE = 10
 
 

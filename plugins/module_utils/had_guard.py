@@ -126,8 +126,14 @@ class HadGuard(Guard):
             )
         # Replication skips a copy whose counter is lower, unless it is of another line. So each start begins one.
         _replace(Path(knob("SPOOL"), "Version"), f"{random.randrange(1, 2**31)}\n0".encode())
-        self._heard = self._looked = time.time()
         return ""
+
+    def take_turn(self) -> None:
+        """Two HADs that call each other at the same instant both give up, round after round, and both lead."""
+        members, me = words("LARKPOOL_HAD_MEMBERS"), knob("LARKPOOL_HAD_SELF")
+        turn = 2 * int(knob("HAD_CONNECTION_TIMEOUT"))
+        time.sleep((members.index(me) * turn - time.time()) % (len(members) * turn + 1))
+        self._heard = self._looked = time.time()
 
     def danger(self) -> str:
         time.sleep(2)
@@ -144,4 +150,5 @@ class HadGuard(Guard):
 def main() -> None:
     guard = HadGuard()
     guard.wait(guard.obstacle)
+    guard.take_turn()
     guard.become("condor_had", guard.danger, signal.SIGQUIT)

@@ -50,9 +50,14 @@ def _is_in_use_elsewhere(knobs: Knobs, runs_schedd: bool) -> bool:
 def refuse_to_hide(before: Knobs, new: str, runs_schedd: bool) -> None:
     """Raises if the queue that ``before`` names has jobs that the file ``new`` lacks."""
     old = before.get("JOB_QUEUE_LOG", "")
-    if old == new or "SCHEDD" not in before.daemons or _is_in_use_elsewhere(before, runs_schedd):
+    if (
+        Path(old).resolve() == Path(new).resolve()
+        or "SCHEDD" not in before.daemons
+        or _is_in_use_elsewhere(before, runs_schedd)
+    ):
         return
-    if hidden := _queued_in(old) - _queued_in(new):
+    # A copy of a queue that is in use is out of date by the time of the restart.
+    if hidden := _queued_in(old) - (set() if runs_schedd else _queued_in(new)):
         raise CondorError(
             f"the queue would move from {old} to {new}, which would hide {len(hidden)} job(s). Let them finish, or stop"
             " HTCondor on this host and copy the old spool's content to the new one with `cp -a`"

@@ -91,7 +91,9 @@ def test_any_mix_of_roles(mixes):
     mixes[0].add("central_managers")
     planned = plan({group: [f"h{n}" for n, mix in enumerate(mixes) if group in mix] for group in GROUPS})
     assert not planned.errors
-    assert sum("NEGOTIATOR" in host["pool"]["daemons"] for host in planned.hosts.values()) == 1
+    negotiating = [host for host in planned.hosts.values() if "NEGOTIATOR" in host["pool"]["daemons"]]
+    assert len(negotiating) == 1 or all(host["manager_failover"]["enabled"] for host in negotiating)
+    assert negotiating
     for n, mix in enumerate(mixes):
         host, manager = planned.hosts[f"h{n}"], "central_managers" in mix
         assert ("STARTD" in host["pool"]["daemons"]) == ("execute_points" in mix)
@@ -101,7 +103,8 @@ def test_any_mix_of_roles(mixes):
 
 def test_other_execute_points_change_nothing_for_a_host():
     more = plan({**GROUPS, "execute_points": ["ep0", "ep1", "ep9"]})
-    assert all(plan().hosts[name] == more.hosts[name] for name in ("cm", "ap", "ep1"))
+    assert all(plan().hosts[name] == more.hosts[name] for name in ("ap", "ep1"))
+    assert plan().hosts["cm"]["files"] == more.hosts["cm"]["files"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,13 @@ all:
       NEGOTIATOR_MIN_INTERVAL: 1
       SCHEDD_MIN_INTERVAL: 1
       REPLICATION_INTERVAL: 3
+      SCHEDD_SEND_RESCHEDULE: false
       NUM_CPUS: 4
+      # Containers have no cgroup controllers. A starter that can't read its job's usage never tells the startd its
+      # address, so no shadow could reconnect.
+      BASE_CGROUP: ""
+      STARTD_DEBUG: D_SECURITY
+      MASTER_HAD_BACKOFF_CONSTANT: 2
 central_managers:
   hosts:
     cm1: {ansible_host: 10.77.0.10, lab_image: forky}

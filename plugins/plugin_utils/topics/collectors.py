@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import quote
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.extra_collectors import (
@@ -19,6 +18,13 @@ FILE = "13-larkpool-collectors.conf"
 
 # HTCondor tries to connect for 10 s at least.
 _IMPATIENT = {"QUERY_TIMEOUT": 10, "CCB_TIMEOUT": 20, "DEAD_COLLECTOR_MAX_AVOIDANCE_TIME": 60}
+_OWN_FIRST = {
+    # A collector stands still while it sends its own ad to one that is dead, or that is sending too.
+    "COLLECTOR.COLLECTOR_HOST": "$(LARKPOOL_OWN_COLLECTOR)",
+    # For all but HAD itself, this only means to ask collectors in order, and a manager lists its own first.
+    **{f"{asker}.HAD_USE_PRIMARY": True for asker in ("NEGOTIATOR", "TOOL")},
+    **{f"{patient}.QUERY_TIMEOUT": 60 for patient in ("COLLECTOR", "NEGOTIATOR")},
+}
 
 
 def check(site: Site) -> Iterator[Problem]:
@@ -47,8 +53,7 @@ def plan(host: Host, site: Site) -> Part:
 
 
 def _manager(part: Part, host: Host, site: Site) -> None:
-    others = endpoints(host, site.central_managers, site)
-    own = str(others.pop(host.name, ""))
+    own = str(endpoints(host, [host], site).get(host.name, ""))
     children, brokers = collector_tree.children(site), collector_tree.brokers(site)
     part.params = {"children": children, "brokers": brokers, "pool_hosts": site.once(_tags, site)}
     part.knobs["LARKPOOL_OWN_COLLECTOR"] = own
@@ -56,19 +61,8 @@ def _manager(part: Part, host: Host, site: Site) -> None:
         part.fixed[SOCKETS] = sockets
         part.append["DAEMON_LIST"] = [socket.upper() for socket in sockets]
         part.knobs |= {knob: value for socket in sockets for knob, value in collector_knobs(socket).items()}
-    if others:
-        part.knobs |= _own_first([own, *map(str, others.values())])
-
-
-def _own_first(collectors: list[str]) -> dict[str, Any]:
-    return {
-        # A collector stands still while it sends its own ad to one that is dead, or that is sending too.
-        "COLLECTOR.COLLECTOR_HOST": collectors[0],
-        **{f"{asker}.COLLECTOR_HOST": collectors for asker in ("NEGOTIATOR", "TOOL")},
-        # For all but HAD itself, this only means to ask collectors in order.
-        **{f"{asker}.HAD_USE_PRIMARY": True for asker in ("NEGOTIATOR", "TOOL")},
-        **{f"{patient}.QUERY_TIMEOUT": 60 for patient in ("COLLECTOR", "NEGOTIATOR")},
-    }
+    if len(site.central_managers) > 1:
+        part.knobs |= _OWN_FIRST
 
 
 def _tag(host: Host) -> str:

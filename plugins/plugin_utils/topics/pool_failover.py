@@ -97,6 +97,8 @@ def _share(part: Part, host: Host, members: list[Host]) -> None:
         # Tools find the schedd by its files in the spool. On a standby they prove their user by a file there too.
         "FS_REMOTE_DIR": f"$(SPOOL)/{STATE}/{AUTHENTICATION}",
         "SCHEDD.SEC_DEFAULT_AUTHENTICATION_METHODS": "$(SEC_DEFAULT_AUTHENTICATION_METHODS), FS_REMOTE",
+        # Root's tools would call a port of its own, chosen at random.
+        "SCHEDD_SUPER_ADDRESS_FILE": "",
         # By their names, preen spares these.
         "LARKPOOL_SCHEDD_STATUS_LOG": f"$(LOG)/{STATUS_FILES['SCHEDD']}",
         "LARKPOOL_GUARD_LOG": "$(LOG)/GuardLog",
