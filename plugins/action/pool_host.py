@@ -7,7 +7,11 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
+from ansible_collections.larkpool.htcondor.plugins.module_utils.trust import Trust
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import claims_for, key_file
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.run import host_plan
 
 _PREFIXES = ("pool_", "host_firewall_", "job_network_", "sdn_controller_", "sdn_switch_", "transfer_server_")
@@ -28,22 +32,36 @@ class ActionModule(ActionBase):
         self._plan = host_plan(self._name, task_vars, self._loader)
         previous = args.pop("previous")
         last_attempt = args.pop("last_attempt")
-        if previous is None:
-            return self._first(args)
-        supplied = self._supplied(previous["needs"], last_attempt) if previous["needs"] else {}
-        return self._call(args | supplied) if supplied else {**previous, "changed": False, "diff": {}}
+        try:
+            if previous is None:
+                return self._first(args)
+            supplied = self._supplied(previous, last_attempt) if previous["needs"] else {}
+        except CondorError as error:
+            raise AnsibleActionFail(str(error)) from None
+        if supplied.get("needs") == "" or not supplied:
+            return {**previous, **supplied, "changed": False, "diff": {}}
+        result = self._call(args | supplied)
+        return result if result.get("failed") else result | {"needs": ""}
 
     def _first(self, args: dict[str, Any]) -> dict[str, Any]:
         self._refuse_play_variables()
-        result = self._call(args)
-        if result.get("failed") or result["needs"] != "token":
+        result, security = self._call(args), self._plan["security"]
+        if result.get("failed") or not result["needs"]:
             return result
-        self._check_request(result)
+        # A manager that has been rebuilt learns from the access points who is revoked.
+        result["ask"] = security["issuers"] + (security["witnesses"] if result["is_new"] else [])
+        if result["needs"] != "token":
+            return result
+        result["claims"] = claims_for(self._name, result["machine"], security["claims"], self._variables["groups"]["all"])
+        # Any later token is a manager's to give, who knows of revocations, and of a new key in Vault not yet in use.
+        if not result["is_new"] or self._task.check_mode or not (token := self._from_vault(result["claims"])):
+            return result
+        second = self._call(args | {"token": token})
+        return second | {"needs": "", "diff": [result["diff"], second.get("diff", {})]}
+
+    def _from_vault(self, claims: dict[str, Any]) -> str:
         key = self._key("pool_signing_key")
-        if not key or self._task.check_mode:
-            return result
-        second = self._call(args | {"token": idtokens.mint(key, result["claims"])})
-        return second | {"diff": [result["diff"], second.get("diff", {})]}
+        return Trust().with_key(key).tokens(claims, self._plan["security"]["lifetime"]) if key else ""
 
     def _refuse_play_variables(self) -> None:
         """The plan can't see them, and to go on would silently ignore them."""
@@ -55,45 +73,70 @@ class ActionModule(ActionBase):
                 " Move that to the inventory's group_vars, or give it with -e."
             )
 
-    def _check_request(self, result: dict[str, Any]) -> None:
-        """A host tells its own name, and nothing else of its token. It may not tell another host's."""
-        machine, planned = result["machine"], self._plan["security"]["claims"]
-        if not machine.replace(".", "").replace("-", "").replace("_", "").isalnum() or machine.startswith("localhost."):
-            raise AnsibleActionFail(f"{self._name} calls itself {machine!r}: give it a host name of its own.")
-        names = {name.lower() for name in self._variables["groups"]["all"]}
-        short = machine.partition(".")[0]
-        rivals = {machine} & names or {name for name in names if short == name or machine == name.partition(".")[0]}
-        if rivals and self._name.lower() not in rivals:
-            raise AnsibleActionFail(
-                f"{self._name} calls itself {machine}, like the inventory's host {min(rivals)}, so it gets no token:"
-                " correct its host name."
-            )
-        result["claims"] = {"iss": planned["iss"], "scope": planned["scope"], "sub": f"{machine}@{planned['domain']}"}
-
-    def _supplied(self, needs: str, last_attempt: bool) -> dict[str, Any]:
-        """The module's arguments for what the central managers answered to the task before."""
-        managers = self._plan["security"]["issuers"]
-        answers = dict(zip(managers, self._variables["__pool_issued"]["results"], strict=True))
-        if secret := next((answer["secret"] for answer in answers.values() if answer.get("secret")), None):
-            return {"token" if needs == "token" else "pool_key": secret}
-        for manager, answer in answers.items():
-            if "secret" not in answer:
-                raise AnsibleActionFail(
-                    f"{self._name} needs a {needs}, but the central manager {manager} can't be asked: "
-                    + str(answer.get("msg"))
-                )
-        # Only when every other manager is known to have no key, and only on one of them.
-        if needs == "key" and self._plan["security"]["first_manager"]:
-            return {"keys_to_make": self._plan["security"]["keys"]}
+    def _supplied(self, previous: dict[str, Any], last_attempt: bool) -> dict[str, Any]:
+        """The module's arguments for what was answered to the task before, or else a change of ``previous``."""
+        answers = dict(zip(previous["ask"], self._variables["__pool_issued"]["results"], strict=True))
+        silent = [
+            f"the central manager {name} can't be asked: {answers[name].get('msg')}"
+            for name in self._plan["security"]["issuers"]
+            if "secret" not in answers[name] and "revoked" not in answers[name]
+        ]
+        if previous["needs"] == "token":
+            supplied = self._token(previous, list(answers.values()), silent, last_attempt)
+        else:
+            supplied = self._trust(previous, answers, silent)
+        if supplied is not None:
+            return supplied
+        if silent:
+            raise CondorError(f"{self._name} needs a {previous['needs']}, but {silent[0]}")
         if last_attempt:
-            raise AnsibleActionFail(
-                f"{self._name} needs a {needs}, and the pool has no signing key yet: converge {managers[0]} first."
+            first = self._plan["security"]["issuers"][0]
+            raise CondorError(
+                f"{self._name} needs a {previous['needs']}, and the pool has no signing key yet: converge {first} first."
             )
         return {}
 
+    def _token(
+        self, previous: dict[str, Any], answers: list[dict[str, Any]], silent: list[str], last_attempt: bool
+    ) -> dict[str, Any] | None:
+        if revoked := next((answer["revoked"] for answer in answers if "revoked" in answer), None):
+            if last_attempt:
+                raise CondorError(revoked)
+            return {}  # by then that manager has heard of any admission that it missed
+        if signed := [answer for answer in answers if answer.get("secret")]:
+            return {"token": max(signed, key=lambda answer: answer["generation"])["secret"]}
+        if previous["can_wait"]:
+            Display().warning(f"{self._name} keeps a token that is due, as {silent[0] if silent else 'no key is there'}")
+            return {"needs": ""}
+        return {"token": token} if (token := self._from_vault(previous["claims"])) else None
+
+    def _trust(self, previous: dict[str, Any], answers: dict[str, Any], silent: list[str]) -> dict[str, Any] | None:
+        # Imported here because a run that changes nothing seldom gets this far.
+        from ansible_collections.larkpool.htcondor.plugins.plugin_utils.key_operations import Survey
+
+        security = self._plan["security"]
+        heard = Survey.of(answers, security["issuers"]).trust
+        if heard.digest() == previous["digest"] and previous["can_wait"]:
+            return {"needs": ""}
+        if heard.keys or previous["can_wait"]:
+            return {"trust": heard.dumps()}
+        # Only when every other manager is known to have no key, and only on one of them.
+        if security["first_manager"] and not silent:
+            return {"trust": heard.dumps(), "keys_to_make": security["keys"]}
+        return None
+
     def _key(self, variable: str) -> bytes:
-        secret = self._variables["hostvars"][self._name].get(variable)
-        return idtokens.scramble(str("" if secret is None else secret).strip().encode())
+        return key_file(self._variables["hostvars"][self._name].get(variable))
+
+    def _flock_tokens(self) -> str:
+        """From the inventory itself, as the plan holds no secret."""
+        if not self._plan.get("flocking", {}).get("sends"):
+            return ""
+        from ansible_collections.larkpool.htcondor.plugins.plugin_utils.inventory import plain
+        from ansible_collections.larkpool.htcondor.plugins.plugin_utils.options import all_options, coerce
+
+        given = plain(self._variables["hostvars"][self._name]["pool_flock_to"])
+        return "".join(f"{pool['token']}\n" for pool in coerce(given, all_options()["pool_flock_to"], "", []))
 
     def _call(self, args: dict[str, Any]) -> dict[str, Any]:
         pool, security = self._plan["pool"], self._plan["security"]
@@ -106,6 +149,10 @@ class ActionModule(ActionBase):
             "package": pool["package"],
             "find_address": self._plan["reachability"]["find_address"],
             "claims": security["claims"],
+            "lifetime": security["lifetime"],
+            "issuer": security["issuer"],
+            "others": ["managers"] * bool(security["issuers"]) + ["access_points"] * bool(security["witnesses"]),
+            "flock_tokens": self._flock_tokens(),
             "keys_needed": security["keys"],
             "keys_to_make": [key for key in security["keys"] if key != idtokens.POOL_KEY or not security["issuers"]],
         } | {

@@ -21,6 +21,8 @@ HEADER = "# Written by Larkpool, which overwrites edits.\n"
 # Files that hold a running host in a passing state. They are no part of its configuration.
 GATE_FILE = "zzz-larkpool.gate"
 HELD_FILE = "zzz-larkpool.held"
+# Follows from the managers' ledger and not from the inventory, so its name keeps it from being pruned.
+REVOKED_FILE = "zz-larkpool.revoked"
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,200}", re.A)
 _SKIPPED_SUFFIXES = (".rpmsave", ".rpmnew", ".dpkg-old", ".dpkg-dist", ".cfsaved")
@@ -44,7 +46,7 @@ class Knobs(dict):
 
 
 def is_site_file(name: str) -> bool:
-    return fnmatch.fnmatchcase(name, SITE_FILES)
+    return name == REVOKED_FILE or fnmatch.fnmatchcase(name, SITE_FILES)
 
 
 def is_installed() -> bool:
@@ -91,7 +93,7 @@ class FileSet:
         wanted = {name: text if text is None else with_header(text) for name, text in files.items()}
         present = sorted(path.name for path in directory.glob("[!.]*") if path.is_file())
         for name in fnmatch.filter(present, prune):
-            if self._is_ours(name) and name not in (GATE_FILE, HELD_FILE):
+            if self._is_ours(name) and name not in (GATE_FILE, HELD_FILE, REVOKED_FILE):
                 wanted.setdefault(name, None)
         self.changes: dict[str, tuple[str | None, str | None]] = {}
         for name, text in sorted(wanted.items()):

@@ -17,6 +17,8 @@ TOKEN_DIR = Path("/etc/condor/tokens.d")
 POOL_KEY = "POOL"
 USER_KEY = "AP"
 HOST_TOKEN = "larkpool-host"
+FLOCK_TOKEN = "larkpool-flock"
+MANAGER_TOKEN = "larkpool-manager"
 
 
 def scramble(data: bytes) -> bytes:
@@ -29,22 +31,54 @@ def new_key() -> bytes:
     return scramble(base64.b64encode(os.urandom(48)))
 
 
-def mint(pool_key: bytes, claims: Mapping[str, str]) -> str:
-    """A token signed with the content of the key file POOL."""
-    extracted = hmac.digest(b"htcondor", scramble(pool_key) * 2, "sha256")
+def key_name(key: bytes) -> str:
+    """The name of a pool key's own file. It follows from the key, so no two managers can disagree on it."""
+    return f"{POOL_KEY}-{hmac.digest(key, b'larkpool key name', 'sha256').hex()[:12]}"
+
+
+def mint(key: bytes, claims: Mapping[str, Any], kid: str = POOL_KEY, lifetime: int = 0) -> str:
+    """A token signed with ``key``, the content of the key file ``kid``. With no ``lifetime`` it never lapses."""
+    extracted = hmac.digest(b"htcondor", scramble(key) * (2 if kid == POOL_KEY else 1), "sha256")
     signing_key = hmac.digest(extracted, b"master jwt\x01", "sha256")  # HKDF, for one block
-    payload = {**claims, "iat": int(time.time()), "jti": os.urandom(16).hex()}
-    parts = ({"alg": "HS256", "kid": POOL_KEY}, payload)
+    payload = {"iat": int(time.time()), **claims, "jti": os.urandom(16).hex()}
+    if lifetime:
+        payload["exp"] = payload["iat"] + lifetime
+    parts = ({"alg": "HS256", "kid": kid}, payload)
     signed = b".".join(_encode(json.dumps(part, separators=(",", ":"), sort_keys=True).encode()) for part in parts)
     return (signed + b"." + _encode(hmac.digest(signing_key, signed, "sha256"))).decode()
 
 
-def claims_of(token: str) -> dict[str, Any]:
-    """What a token says of itself, unverified. Nothing, if it is no token."""
+def lines(text: str) -> list[str]:
+    """The tokens of a file. HTCondor offers the first one whose issuer and key the server has."""
+    return [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
+
+
+def claims_of(text: str) -> dict[str, Any]:
+    """What the first token says of itself, unverified. Nothing, if it is no token."""
+    return _part(text, 1)
+
+
+def key_id(text: str) -> str:
+    return str(_part(text, 0).get("kid", ""))
+
+
+def has_lapsed(claims: Mapping[str, Any], now: float) -> bool:
+    return "exp" in claims and not (isinstance(claims["exp"], int) and now < claims["exp"])
+
+
+def is_due(claims: Mapping[str, Any], lifetime: int, now: float) -> bool:
+    """Whether a token has another lifetime than the one wanted, or has used up a third of it."""
+    issued, lapses = claims.get("iat"), claims.get("exp")
+    if not lifetime:
+        return lapses is not None
+    return not isinstance(issued, int) or lapses != issued + lifetime or now > issued + lifetime / 3
+
+
+def _part(text: str, number: int) -> dict[str, Any]:
     try:
-        _, payload, _ = token.strip().split(".")
-        return dict(json.loads(base64.urlsafe_b64decode(payload + "==")))
-    except (ValueError, TypeError):
+        header, payload, _ = lines(text)[0].split(".")
+        return dict(json.loads(base64.urlsafe_b64decode((header, payload)[number] + "==")))
+    except (ValueError, TypeError, IndexError):
         return {}
 
 

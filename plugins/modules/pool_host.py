@@ -18,6 +18,15 @@ options:
   find_address: {description: "The C(families) in which to find the host's address, and C(toward) whom.", type: dict}
   claims: {description: "C(iss), C(scope) and the subject's C(domain) of the token that the host needs.", type: dict}
   token: {description: A token to install., type: str}
+  lifetime: {description: Seconds that the token should be good for. V(0) is for ever., type: int, default: 0}
+  flock_tokens: {description: The tokens that other pools have given this host., type: str, default: ""}
+  issuer: {description: The pool's name., type: str, required: true}
+  trust: {description: "The keys and revocations that other hosts have, in JSON. Unset, they are yet to be asked.", type: str}
+  others:
+    description: Who else has the revocations, V(managers), V(access_points) or both.
+    type: list
+    elements: str
+    default: []
   renew_token: {description: Whether the installed token counts as missing., type: bool, default: false}
   keys_needed: {description: The signing keys that the host needs., type: list, elements: str, default: []}
   keys_to_make: {description: Those of them that it may make itself., type: list, elements: str, default: []}
@@ -33,8 +42,24 @@ EXAMPLES = r"""
 
 RETURN = r"""
 needs:
-  description: What a central manager must still supply, V(token), V(key) or nothing.
+  description: What a central manager must still supply, V(token), V(key), V(ledger) or nothing.
   type: str
+  returned: success
+can_wait:
+  description: Whether the host works without that, so that a manager that is down is no error.
+  type: bool
+  returned: success
+is_new:
+  description: Whether the host has never had what it needs.
+  type: bool
+  returned: when something is needed
+digest:
+  description: Of the host's keys and revocations. Equal on managers that agree.
+  type: str
+  returned: when a key or the ledger is needed
+configured:
+  description: Whether the host has Larkpool's configuration.
+  type: bool
   returned: success
 claims:
   description: The claims of the token that is needed.
@@ -62,17 +87,17 @@ jobs:
 import base64
 import os
 import socket
+import time
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
+from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens, trust_store
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
+    CONFIG_DIR,
     SITE_FILES,
     FileSet,
     is_installed,
-    make_directory,
-    write_file,
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_package import Package, unmask
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import RECORD, Pending, lock_host
@@ -83,24 +108,16 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address imp
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import LIVE_FILE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import bandwidth_files
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import PackageError, package_manager
+from ansible_collections.larkpool.htcondor.plugins.module_utils.trust import Trust, strangers
 
 FEATURES = Path("/etc/larkpool/features")
-KEY_OPTIONS = {
-    idtokens.POOL_KEY: ("pool_key", "pool_signing_key"),
-    idtokens.USER_KEY: ("user_key", "pool_user_signing_key"),
-}
 
 
 class PoolHost:
     def __init__(self, module: AnsibleModule) -> None:
         self.module, self.params = module, module.params
-        self.changes: list[str] = []
-        self.result: dict[str, Any] = {"needs": "", "jobs": 0, "files": {}, "machine": ""}
-
-    def change(self, what: str) -> bool:
-        """Notes a change, and says whether to make it."""
-        self.changes.append(what)
-        return not self.module.check_mode
+        self.changes = trust_store.Changes(module.check_mode)
+        self.result: dict[str, Any] = {"needs": "", "can_wait": False, "jobs": 0, "files": {}, "machine": ""}
 
     def converge(self) -> None:
         lock_host()
@@ -118,44 +135,62 @@ class PoolHost:
         self.package(files)
         if self.params["claims"]:
             self.token(files)
-
-    def write_secret(self, path: Path, content: bytes) -> None:
-        if self.change(f"write {path}"):
-            service = Service()
-            if service.running:
-                pending = Pending.load(service)
-                pending.reconfig = True
-                pending.save(service)
-            make_directory(path.parent, 0o700)
-            write_file(path, content, 0o600)
-
-    def protect(self, path: Path) -> None:
-        status = path.stat()
-        if (status.st_mode & 0o077 or status.st_uid) and self.change(f"restrict {path} to root"):
-            os.chown(path, 0, 0)
-            path.chmod(0o600)
+        self.changes.put(idtokens.TOKEN_DIR / idtokens.FLOCK_TOKEN, self.params["flock_tokens"].encode())
+        self.result["configured"] = any(CONFIG_DIR.glob(SITE_FILES))
 
     def keys(self) -> None:
-        for name, (option, variable) in KEY_OPTIONS.items():
-            path, given = idtokens.KEY_DIR / name, base64.b64decode(self.params[option] or "")
-            present = path.read_bytes() if path.exists() else b""
-            if name not in self.params["keys_needed"]:
-                if present and name == idtokens.POOL_KEY:
-                    self.module.warn(
-                        f"{socket.gethostname()} is no central manager but has {path}, which can sign for a whole pool."
-                        " Remove it once the central managers have their key."
-                    )
-            elif present:
-                if given and given != present:
-                    raise CondorError(
-                        f"{variable} is not the key in {path}, and replacing a key voids every token that it signed."
-                        " Correct or unset the variable or, to rotate the key, move that file away first"
-                    )
-                self.protect(path)
-            elif given or name in self.params["keys_to_make"]:
-                self.write_secret(path, given or idtokens.new_key())
-            else:
-                self.result["needs"] = "key"
+        heard = None if self.params["trust"] is None else Trust.loads(self.params["trust"])
+        if idtokens.USER_KEY in self.params["keys_needed"]:
+            self.user_key()
+        if idtokens.POOL_KEY in self.params["keys_needed"]:
+            self.pool_keys(heard)
+            return
+        if found := sorted(idtokens.KEY_DIR.glob(f"{idtokens.POOL_KEY}*")):
+            self.module.warn(
+                f"{socket.gethostname()} is no central manager but has {', '.join(map(str, found))}, which can sign for"
+                " a whole pool. Remove that once the central managers have their key."
+            )
+        ledger = trust_store.ledger()
+        if heard:
+            trust_store.save_ledger(ledger.merged(heard), self.changes)
+        elif ledger.barred_machines() and idtokens.USER_KEY in self.params["keys_needed"]:
+            # It may have been down when one of them was admitted again.
+            self.result.update(needs="ledger", can_wait=True, is_new=False, digest=ledger.digest())
+
+    def user_key(self) -> None:
+        path, given = idtokens.KEY_DIR / idtokens.USER_KEY, base64.b64decode(self.params["user_key"] or "")
+        present = trust_store.read(path)
+        if present and given and given != present:
+            raise CondorError(
+                f"pool_user_signing_key is not the key in {path}, and replacing a key voids every token that it signed."
+                " Correct or unset the variable or, to rotate the key, move that file away first"
+            )
+        self.changes.put(path, present or given or idtokens.new_key())
+
+    def pool_keys(self, heard: Trust | None) -> None:
+        trust, given, others = trust_store.load(), base64.b64decode(self.params["pool_key"] or ""), self.params["others"]
+        if heard and trust.is_stranger(heard):
+            raise CondorError(strangers(socket.gethostname(), "another"))
+        trust, is_new = trust.merged(heard or Trust()), not trust_store.LEDGER.exists()
+        must_ask = not heard and ("managers" in others or (is_new and bool(others)))
+        if not trust.keys and (given or idtokens.POOL_KEY in self.params["keys_to_make"]):
+            trust = trust.with_key(given or idtokens.new_key())
+        # One that is behind may learn of the key in Vault from the others.
+        unknown = bool(given) and idtokens.key_name(given) not in trust.keys
+        if unknown and not (must_ask and "managers" in others and not self.module.check_mode):
+            raise CondorError(
+                f"pool_signing_key is not the key in {idtokens.KEY_DIR}. Correct or unset the variable or, to change to"
+                " that key without cutting a host off, run larkpool.htcondor.rotate_key"
+            )
+        if not (must_ask and is_new):
+            trust_store.save_ledger(trust, self.changes)
+        if trust.keys:
+            trust_store.save_keys(trust, self.params["issuer"], self.changes)
+        if must_ask or not trust.keys:
+            digest = "" if is_new or unknown else trust.digest()
+            self.result.update(needs="key", can_wait=bool(trust.keys), is_new=is_new, digest=digest)
+        if trust.rotating:
+            self.module.warn("The pool's old key is still in force: finish with larkpool.htcondor.rotate_key.")
 
     def package(self, files: dict[str, str]) -> None:
         wanted = self.params["package"]
@@ -167,7 +202,7 @@ class PoolHost:
             return
         package = Package(package_manager(), **wanted)
         for path, text in package.system_files().items():
-            self.change(f"{'write' if text else 'remove'} {path}")
+            self.changes.note(f"{'write' if text else 'remove'} {path}")
         if not self.module.check_mode:
             package.write_system_files()
         installed = package.installed()
@@ -175,7 +210,7 @@ class PoolHost:
             self.install(package, installed, files)
         elif not self.module.check_mode:
             self.record_version("")
-        if package.needs_hold() and self.change("hold the package condor"):
+        if package.needs_hold() and self.changes.note("hold the package condor"):
             package.hold()
 
     def install(self, package: Package, installed: str, files: dict[str, str]) -> None:
@@ -194,7 +229,7 @@ class PoolHost:
                     f"{socket.gethostname()} waits to {what}, as it runs {jobs} job(s)."
                     " Run this again when it is idle, or run larkpool.htcondor.roll."
                 )
-        elif self.change(what):
+        elif self.changes.note(what):
             was_running = service.running
             if was_running:
                 service.stop()
@@ -219,15 +254,20 @@ class PoolHost:
         knobs = FileSet(files, SITE_FILES).staged() if is_installed() else None
         machine = self.result["machine"] = (knobs["FULL_HOSTNAME"] if knobs else socket.gethostname()).lower()
         wanted = {"iss": planned["iss"], "scope": planned["scope"], "sub": f"{machine}@{planned['domain']}"}
-        present = idtokens.claims_of(path.read_text(errors="replace")) if path.exists() else {}
+        present, now = idtokens.claims_of(trust_store.read(path).decode(errors="replace")), time.time()
         if self.params["token"]:
-            self.write_secret(path, f"{self.params['token']}\n".encode())
-        elif not self.params["renew_token"] and (wanted.items() <= present.items() or self.in_use(present, wanted)):
-            self.protect(path)
-        else:
-            self.result.update(needs="token", claims=wanted)
+            self.changes.put(path, self.params["token"].encode())
+            return
+        fits = wanted.items() <= present.items()
+        works = (fits or self.in_use(present, wanted)) and not idtokens.has_lapsed(present, now)
+        works = works and not self.params["renew_token"]
+        if works:
+            self.changes.protect(path)
+        is_due = idtokens.is_due(present, self.params["lifetime"], now) or present.get("host") != planned["host"]
+        if not works or (fits and is_due):
+            self.result.update(needs="token", claims=wanted, can_wait=works, is_new=not path.exists())
             if self.module.check_mode:
-                self.change(f"write {path}")
+                self.changes.note(f"write {path}")
 
     def in_use(self, present: dict[str, Any], wanted: dict[str, str]) -> bool:
         """A host that loses a role keeps its token while that role's daemon is there to see its jobs out."""
@@ -244,6 +284,11 @@ def main() -> None:
             "find_address": {"type": "dict"},
             "claims": {"type": "dict"},
             "token": {"type": "str", "no_log": True},
+            "lifetime": {"type": "int", "default": 0},
+            "flock_tokens": {"type": "str", "default": "", "no_log": True},
+            "issuer": {"type": "str", "required": True},
+            "trust": {"type": "str", "no_log": True},
+            "others": names,
             "renew_token": {"type": "bool", "default": False},
             "keys_needed": names,
             "keys_to_make": names,
@@ -258,8 +303,7 @@ def main() -> None:
         host.converge()
     except (CondorError, PackageError, OSError) as error:
         module.fail_json(msg=str(error))
-    diff = {"prepared": "\n".join(host.changes)} if host.changes else {}
-    module.exit_json(changed=bool(host.changes), diff=diff, **host.result)
+    module.exit_json(**host.changes.result(), **host.result)
 
 
 if __name__ == "__main__":

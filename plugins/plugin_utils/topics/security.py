@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import KEY_DIR, POOL_KEY, TOKEN_DIR, USER_KEY
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import EXECUTE, GUEST, IDENTITY, MIXED, SUBMIT, parse_lifetime, scope
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 
 FILE = "20-larkpool-security.conf"
 
 MIN_KEY_LENGTH = 32
+MIN_LIFETIME = 3600
 
-# A host is NAME@DOMAIN, and the domain tells its roles. No users' domain can start with an underscore.
-_EXECUTE, _SUBMIT, _MIXED = "_execute", "_submit", "_mixed"
 _LOCAL = "condor@$(UID_DOMAIN) root@$(UID_DOMAIN)"
 
 # A host's ads must bear its name. A submitter's ad is named after the user, and bears it as the schedd's.
-_IDENTITY = 'splitUserName(TARGET.AuthenticatedIdentity ?: "")'
 _OWN_ADS = " ".join(
     f"""
-    substr({_IDENTITY}[1], 0, 1) != "_" || (
-        TARGET.Machine == {_IDENTITY}[0]
+    substr({IDENTITY}[1], 0, 1) != "_" || (
+        TARGET.Machine == {IDENTITY}[0]
         && (TARGET.Name == TARGET.Machine
             || substr(TARGET.Name, -1 - size(TARGET.Machine)) == strcat("@", TARGET.Machine)
-            || TARGET.MyType == "Submitter" && {_IDENTITY}[1] != "{_EXECUTE}" && regexp("@", TARGET.Name)
-                && splitSlotName(TARGET.ScheddName)[1] == TARGET.Machine)
+            || TARGET.MyType == "Submitter" && !member({IDENTITY}[1], {{"{EXECUTE}", "{GUEST}"}})
+                && regexp("@", TARGET.Name) && splitSlotName(TARGET.ScheddName)[1] == TARGET.Machine)
     ) || $(LARKPOOL_SHARED_NAMES:false)""".split()
 )
 
@@ -86,6 +86,10 @@ def plan(host: Host, site: Site) -> Part:
         "keys": [key for key, held in ((POOL_KEY, host.is_central_manager), (USER_KEY, host.is_access_point)) if held],
         "claims": None if host.is_central_manager else _claims(host),
         "issuers": [manager.name for manager in site.central_managers if manager is not host],
+        "witnesses": _witnesses(site) if host.is_central_manager else [],
+        "issuer": host["pool_name"],
+        "lifetime": _lifetime(host, part.problems),
+        "addresses": [*place(host, site).addresses],
         "first_manager": site.central_managers[:1] == [host],
     }
     if host.is_central_manager and len(site.central_managers) > 1:
@@ -96,18 +100,30 @@ def plan(host: Host, site: Site) -> Part:
 
 
 def _admit_hosts(part: Part) -> None:
-    for ad, domains in {"MASTER": (_EXECUTE, _SUBMIT), "STARTD": (_EXECUTE,), "SCHEDD": (_SUBMIT,)}.items():
+    for ad, domains in {"MASTER": (EXECUTE, SUBMIT), "STARTD": (EXECUTE,), "SCHEDD": (SUBMIT,)}.items():
         part.knobs[f"ALLOW_ADVERTISE_{ad}"] = "$(ALLOW_DAEMON)"
-        part.append[f"ALLOW_ADVERTISE_{ad}"] = [f"*@{domain}" for domain in (*domains, _MIXED)]
+        part.append[f"ALLOW_ADVERTISE_{ad}"] = [f"*@{domain}" for domain in (*domains, MIXED)]
     part.knobs["COLLECTOR_REQUIREMENTS"] = True
     part.require["COLLECTOR_REQUIREMENTS"] = _OWN_ADS
 
 
 def _claims(host: Host) -> dict[str, str]:
-    rights = ["READ", "ADVERTISE_MASTER"]
-    rights += ["ADVERTISE_SCHEDD"] * host.is_access_point + ["ADVERTISE_STARTD"] * host.is_execute_point
-    domain = _EXECUTE if not host.is_access_point else _MIXED if host.is_execute_point else _SUBMIT
-    return {"iss": host["pool_name"], "domain": domain, "scope": " ".join(f"condor:/{right}" for right in rights)}
+    daemons = ["MASTER"] + ["SCHEDD"] * host.is_access_point + ["STARTD"] * host.is_execute_point
+    domain = EXECUTE if not host.is_access_point else MIXED if host.is_execute_point else SUBMIT
+    return {"iss": host["pool_name"], "domain": domain, "scope": scope(*daemons), "host": host.name}
+
+
+def _witnesses(site: Site) -> list[str]:
+    """The other hosts that keep a copy of the revocations."""
+    return [host.name for host in site.access_points if not host.is_central_manager]
+
+
+def _lifetime(host: Host, problems: list[Problem]) -> int:
+    try:
+        return parse_lifetime(host["pool_token_lifetime"], MIN_LIFETIME)
+    except ValueError as error:
+        problems.append(Problem.of_error("pool_token_lifetime", error))
+        return 0
 
 
 def _weak_keys(host: Host) -> Iterable[Problem]:

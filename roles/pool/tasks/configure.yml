@@ -4,6 +4,7 @@
     files: "{{ __pool_plan.files | combine(__pool_host.files) }}"
     prune: "*-larkpool-*.conf"
     start: true
+    pool_hosts: "{{ __pool_plan.collectors.pool_hosts | default([]) }}"
     confirm_timeout: "{{ __pool_plan.pool.confirm_timeout }}"
   register: __pool_configured
   failed_when:
