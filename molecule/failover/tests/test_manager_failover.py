@@ -37,8 +37,8 @@ def test_a_partition_of_the_first_manager_and_its_healing(lab, pool):
     wait_until(lambda: has(lab, "cm2", before), "replication")
     with pool.cut_off("cm1"):
         began = time.monotonic()
-        # It can't use the claim of an earlier job, so it needs a match.
-        job = lab["ap1"].submit("true", user="user2")
+        # Another user's job needs a new match. Not on ep1, where each call may first wait 20 s for the silent broker.
+        job = lab["ap1"].submit("true", user="user2", requirements='Machine == "ep2"')
         job.wait_running(60)
         print(f"a new job ran {time.monotonic() - began:.0f} s after the partition")
         assert time.monotonic() - began < 60
@@ -75,7 +75,7 @@ def test_the_death_of_the_active_manager(lab, pool):
     wait_until(lambda: has(lab, standby, user), "replication")
     pool.kill(active)
     began = time.monotonic()
-    lab["ap1"].submit("true", user="user2").wait_running(60)
+    lab["ap1"].submit("true", user="user2", requirements='Machine == "ep1"').wait_running(60)
     print(f"a new job ran {time.monotonic() - began:.0f} s after the death")
     assert time.monotonic() - began < 60
     priorities = lab.module("ap1", "larkpool.htcondor.condor_info", {"query": "priorities"}).result("ap1")["ads"]
