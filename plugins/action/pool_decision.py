@@ -10,8 +10,8 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools imp
 from ansible_collections.larkpool.htcondor.plugins.module_utils.trust import Invitation, Trust
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import host_tokens, invitations, key_operations
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.key_action import KeyAction
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.key_operations import some
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import ACCESS_POINTS, EXECUTE_POINTS
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
 
 _OPERATIONS = (
     "renew_tokens",
@@ -44,7 +44,7 @@ class ActionModule(KeyAction):
         return {**plain, "trust": trust.dumps(), "holders": holders, "report": report, **more}
 
     def missed(self) -> dict[str, Any]:
-        silent = some([*self.found.silent_managers])
+        silent = listed([*self.found.silent_managers])
         return {"incomplete": f"{silent} could not be told: when it is back, run site on it."} if silent else {}
 
     def members(self) -> list[str]:
@@ -75,7 +75,7 @@ class ActionModule(KeyAction):
         hostvars = self.variables["hostvars"]
         behind = [name for name in self.members() if not trust.revocation({"host": name})]
         behind = [name for name in behind if not hostvars.raw_get(name).get("__pool_keys_token", {}).get("up_to_date")]
-        holdouts = some(key_operations.holdouts(self.found, behind, self.now))
+        holdouts = listed(key_operations.holdouts(self.found, behind, self.now), 20)
         if holdouts and not force:
             report = (
                 f"The rotation is NOT finished. The old key stays in force for {holdouts}. Run this again once those"
@@ -95,9 +95,12 @@ class ActionModule(KeyAction):
                 f"{typed} is a central manager, and has the key that signs every token. Take it out of the inventory,"
                 " run site, and then run larkpool.htcondor.rotate_key with -e pool_retire_old_key=true."
             )
-        name, compromised = key_operations.as_invited(typed, trust, self.inventory), self.option("pool_revoke_compromised")
+        name, compromised = (
+            key_operations.as_invited(typed, trust, self.inventory),
+            self.option("pool_revoke_compromised"),
+        )
         asked = self.variables["__pool_keys_departing"].get("results", ())
-        own = next((answer for answer in asked if "claims" in answer), {})
+        own: dict[str, Any] = next((answer for answer in asked if "claims" in answer), {})
         if own.get("queued"):
             raise CondorError(
                 f"{typed} has {own['queued']} job(s) in its queue, which could never start. Let them end or remove"
@@ -107,7 +110,7 @@ class ActionModule(KeyAction):
         if not machines and name not in map(str.lower, self.inventory):
             what = "in no inventory group, collector or invitation (for a host that is long gone, add -e"
             raise key_operations.unknown(name, self.inventory, f"{what} pool_revoke_machine=FULL_HOSTNAME)")
-        report = f"{name} is revoked, with its tokens as {some(sorted(machines or {name}))}."
+        report = f"{name} is revoked, with its tokens as {listed(sorted(machines or {name}))}."
         if not machines:
             report += " Nobody could tell its FULL_HOSTNAME: if that differs, run this again with pool_revoke_machine."
         if not own:
@@ -134,7 +137,9 @@ class ActionModule(KeyAction):
         if name not in trust.revoked:
             raise key_operations.unknown(name, trust.revoked, "not revoked")
         report = f"{name} may have a new token, from site or a new invitation. Its earlier ones stay void."
-        return self.result(trust.admit(name, self.now), report, end_sessions=trust.revoked[name].barred, **self.missed())
+        return self.result(
+            trust.admit(name, self.now), report, end_sessions=trust.revoked[name].barred, **self.missed()
+        )
 
     def invite_guest(self) -> dict[str, Any]:
         pool = self.plan(self.managers[0])
@@ -153,7 +158,9 @@ class ActionModule(KeyAction):
         taken = self.ads().keys() - self.found.trust.outsiders()
         if name in taken or name in map(str.lower, members) or name.endswith(host_tokens.GUEST_SUFFIX):
             raise CondorError(f"{name} would pass for a host of this pool: give that access point another host name.")
-        return self.invite(invitations.for_access_point(name, pool["security"]["issuer"], domain, self.lifetime(), self.now))
+        return self.invite(
+            invitations.for_access_point(name, pool["security"]["issuer"], domain, self.lifetime(), self.now)
+        )
 
     def lifetime(self, default: str | None = None) -> int:
         try:

@@ -52,7 +52,9 @@ class ActionModule(ActionBase):
         result["ask"] = security["issuers"] + (security["witnesses"] if result["is_new"] else [])
         if result["needs"] != "token":
             return result
-        result["claims"] = claims_for(self._name, result["machine"], security["claims"], self._variables["groups"]["all"])
+        result["claims"] = claims_for(
+            self._name, result["machine"], security["claims"], self._variables["groups"]["all"]
+        )
         # Any later token is a manager's to give, who knows of revocations, and of a new key in Vault not yet in use.
         if not result["is_new"] or self._task.check_mode or not (token := self._from_vault(result["claims"])):
             return result
@@ -92,7 +94,7 @@ class ActionModule(ActionBase):
         if last_attempt:
             first = self._plan["security"]["issuers"][0]
             raise CondorError(
-                f"{self._name} needs a {previous['needs']}, and the pool has no signing key yet: converge {first} first."
+                f"{self._name} needs a {previous['needs']}, and the pool has no key yet: converge {first} first."
             )
         return {}
 
@@ -106,7 +108,9 @@ class ActionModule(ActionBase):
         if signed := [answer for answer in answers if answer.get("secret")]:
             return {"token": max(signed, key=lambda answer: answer["generation"])["secret"]}
         if previous["can_wait"]:
-            Display().warning(f"{self._name} keeps a token that is due, as {silent[0] if silent else 'no key is there'}")
+            Display().warning(
+                f"{self._name} keeps a token that is due, as {silent[0] if silent else 'no key is there'}"
+            )
             return {"needs": ""}
         return {"token": token} if (token := self._from_vault(previous["claims"])) else None
 

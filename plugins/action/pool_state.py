@@ -42,7 +42,9 @@ class ActionModule(KeyAction):
         found = self.step("look")
         trust = Trust.loads(found["trust"])
         if not found["records"] or not (trust.keys if self.is_manager else found["user_key"]):
-            raise CondorError(f"{self.name} has no HTCondor or no key, and an empty backup would hide the last good one.")
+            raise CondorError(
+                f"{self.name} has no HTCondor or no key, and an empty backup would hide the last good one."
+            )
         if self._task.check_mode:
             return {"changed": True, "report": f"Would save {', '.join(self.parts)} in {self.home}."}
         keys = {"trust": (trust if self.is_manager else trust.public()).dumps(), "user_key": found["user_key"]}
@@ -67,7 +69,9 @@ class ActionModule(KeyAction):
         found = self.step("look")
 
         def is_done(part: str) -> bool:
-            return not self.overwrite and found["records"].get(part) and found["restored"].get(part) == backup.digest(part)
+            return (
+                not self.overwrite and found["records"].get(part) and found["restored"].get(part) == backup.digest(part)
+            )
 
         return backup, found, [part for part in self.parts if part != KEYS and not is_done(part)]
 
@@ -83,14 +87,18 @@ class ActionModule(KeyAction):
             survey, old = self.survey(), Trust.loads(saved["trust"])
             trust = key_operations.restored(old, live, survey) if self.is_manager else live.merged(old).public()
             in_use += ["another pool key"] * (self.is_manager and old.is_stranger(live.merged(survey.trust)))
-            in_use += ["another key for users' tokens"] * bool(saved["user_key"] and found["user_key"] not in ("", saved["user_key"]))
+            in_use += ["another key for users' tokens"] * bool(
+                saved["user_key"] and found["user_key"] not in ("", saved["user_key"])
+            )
         if in_use and not self.overwrite:
             raise CondorError(
                 f"Nothing was changed, as {self.name} has {' and '.join(in_use)}. Leave it out with --limit, or have"
                 f" that set aside with -e pool_restore_overwrite={self.name}."
             )
         if archives and found["jobs"]:
-            raise CondorError(f"Nothing was changed: HTCondor must stop on {self.name}, which runs {found['jobs']} job(s).")
+            raise CondorError(
+                f"Nothing was changed: HTCondor must stop on {self.name}, which runs {found['jobs']} job(s)."
+            )
         if KEYS not in self.parts:
             return {"report": ""}
         result = self.step("put_keys", data=json.dumps({**saved, "trust": trust.dumps()}), issuer=self.pool)
@@ -108,4 +116,6 @@ class ActionModule(KeyAction):
         file = ""
         for piece in backup.pieces(part):
             file = self.step("write", file=file, data=base64.b64encode(piece).decode())["file"]
-        return self.step("put_state", part=part, file=file, digest=backup.digest(part), overwrite=self.overwrite)["aside"]
+        return self.step("put_state", part=part, file=file, digest=backup.digest(part), overwrite=self.overwrite)[
+            "aside"
+        ]

@@ -143,7 +143,9 @@ class _Padded:
         return self.file.read(size).ljust(size, b"\0")
 
 
-def _add(archive: Any, name: str, status: os.stat_result, target: IO[bytes], content: Any = None, size: int = 0) -> None:
+def _add(
+    archive: Any, name: str, status: os.stat_result, target: IO[bytes], content: Any = None, size: int = 0
+) -> None:
     """``content`` is a file, the target of a link, or nothing for a directory."""
     need_room(target.fileno(), size)
     member = tarfile.TarInfo(name)

@@ -150,15 +150,14 @@ class Trust:
             machine = f'member(splitUserName(sub)[0], {_list(entry.machines)}) && regexp("@_", sub)'
             when = "" if entry.barred else f" && (iat ?: 0) <= {entry.void_until}"
             clauses.append(f'((host ?: "") == "{name}" || {machine}){when}')
-        knobs = {
-            "SEC_TOKEN_REVOCATION_EXPR": f"($(SEC_TOKEN_REVOCATION_EXPR:false)) || member(true, {{{', '.join(clauses)}}})"
-        }
+        any_of = f"member(true, {{{', '.join(clauses)}}})"
+        knobs = {"SEC_TOKEN_REVOCATION_EXPR": f"($(SEC_TOKEN_REVOCATION_EXPR:false)) || {any_of}"}
         if barred := self.barred_machines():
             # The expression is read when a session begins. These are read at each command, on old sessions too.
             identities = " ".join(f"{machine}@_*" for machine in barred)
             knobs.update({f"DENY_{level}": f"$(DENY_{level}) {identities}" for level in _DENIED})
             # A schedd would go on sending jobs to a slot that it has claimed, and asks no manager first.
-            spared = f'!member(SLOT.Machine ?: "", {_list(barred)})'
+            spared = f"member(SLOT.Machine, {_list(barred)}) =!= true"
             knobs["START_VANILLA_UNIVERSE"] = f"($(START_VANILLA_UNIVERSE:true)) && {spared}"
         return "".join(f"{knob} = {value}\n" for knob, value in knobs.items())
 

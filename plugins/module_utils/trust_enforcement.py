@@ -78,7 +78,9 @@ def withdraw(barred: Sequence[str]) -> bool:
 def evict(barred: Sequence[str], check_mode: bool) -> int:
     """Sends this schedd's jobs on these machines back to the queue."""
     there = " || ".join(f'substr(RemoteHost ?: "", -{len(name) + 1}) == "@{name}"' for name in barred)
-    jobs = run("condor_q", "-allusers", "-constraint", f"JobStatus == 2 && ({there})", "-af:j", "JobStatus").split()[::2]
+    jobs = run("condor_q", "-allusers", "-constraint", f"JobStatus == 2 && ({there})", "-af:j", "JobStatus").split()[
+        ::2
+    ]
     if jobs and not check_mode:
         run("condor_vacate_job", "-fast", *jobs, tolerate="not running|not found")
     return len(jobs)
@@ -99,4 +101,6 @@ def _await_collector() -> None:
         return (said.strip() or "Not defined") == wanted
 
     if not wait_for(has_read, 120):
-        raise CondorError("the collector has not read its configuration in 2 minutes: see CollectorLog, and run this again")
+        raise CondorError(
+            "the collector has not read its configuration in 2 minutes: see CollectorLog, and run this again"
+        )

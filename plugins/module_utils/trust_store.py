@@ -99,9 +99,11 @@ def save_keys(trust: Trust, issuer: str, changes: Changes) -> None:
     for path in sorted(idtokens.KEY_DIR.glob(_NAMED_KEYS)):
         if path.name not in files:
             changes.put(path, b"")
-    # With no token a daemon signs itself one, by the first key name that both ends have. Two that are called AP differ.
+    # With no token a daemon signs itself one, by the first key name that both ends have. Two that are called AP differ,
+    # and so do two called POOL while one manager has retired a key and the next has yet to.
     path, claims = idtokens.TOKEN_DIR / idtokens.MANAGER_TOKEN, {"iss": issuer, "sub": "condor@password"}
-    wanted = [(kid, issuer) for kid in files] if (idtokens.KEY_DIR / idtokens.USER_KEY).exists() else []
+    is_needed = len(trust.generations) > 1 or (idtokens.KEY_DIR / idtokens.USER_KEY).exists()
+    wanted = [(kid, issuer) for kid in files] if is_needed else []
     present = idtokens.lines(read(path).decode(errors="replace"))
     if wanted != [(idtokens.key_id(token), idtokens.claims_of(token).get("iss")) for token in present]:
         changes.put(path, trust.tokens(claims).encode() if wanted else b"")

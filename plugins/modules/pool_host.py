@@ -21,7 +21,7 @@ options:
   lifetime: {description: Seconds that the token should be good for. V(0) is for ever., type: int, default: 0}
   flock_tokens: {description: The tokens that other pools have given this host., type: str, default: ""}
   issuer: {description: The pool's name., type: str, required: true}
-  trust: {description: "The keys and revocations that other hosts have, in JSON. Unset, they are yet to be asked.", type: str}
+  trust: {description: "The keys and revocations of other hosts, in JSON, once they are asked.", type: str}
   others:
     description: Who else has the revocations, V(managers), V(access_points) or both.
     type: list
@@ -168,7 +168,11 @@ class PoolHost:
         self.changes.put(path, present or given or idtokens.new_key())
 
     def pool_keys(self, heard: Trust | None) -> None:
-        trust, given, others = trust_store.load(), base64.b64decode(self.params["pool_key"] or ""), self.params["others"]
+        trust, given, others = (
+            trust_store.load(),
+            base64.b64decode(self.params["pool_key"] or ""),
+            self.params["others"],
+        )
         if heard and trust.is_stranger(heard):
             raise CondorError(strangers(socket.gethostname(), "another"))
         trust, is_new = trust.merged(heard or Trust()), not trust_store.LEDGER.exists()

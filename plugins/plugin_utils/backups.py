@@ -57,7 +57,9 @@ class Backup:
         with self._reading(MANIFEST):
             manifest = json.loads((self.path / MANIFEST).read_bytes())
             if manifest["format"] != FORMAT:
-                raise CondorError(f"{self.path} has format {manifest['format']!r:.20}: restore it with a later Larkpool.")
+                raise CondorError(
+                    f"{self.path} has format {manifest['format']!r:.20}: restore it with a later Larkpool."
+                )
             if manifest["pool"] != pool:
                 raise CondorError(f"{self.path} is of the pool {manifest['pool']!r:.80}, not {pool}.")
             self.parts: dict[str, Any] = {
@@ -84,7 +86,9 @@ class Backup:
         try:
             yield
         except AnsibleError:
-            raise CondorError(f"{self.path / name} can't be decrypted: give the Vault password of the backup.") from None
+            raise CondorError(
+                f"{self.path / name} can't be decrypted: give the Vault password of the backup."
+            ) from None
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             raise CondorError(f"{self.path / name} is missing or damaged: see pool_restore_backup.") from None
 

@@ -126,6 +126,7 @@ def _guest_knobs(machine: str, collectors: Sequence[str], lapses: int) -> dict[s
         "STARTER_ALLOW_RUNAS_OWNER": False,
         "START": f"TARGET.{WANT_GUEST} =?= true && time() < {lapses}",
         "IS_OWNER": False,
+        "RUNBENCHMARKS": False,
         "STARTD.DAEMON_SHUTDOWN": f"time() > {lapses} && NumDynamicSlots =?= 0",
         "MASTER.DAEMON_SHUTDOWN": f"time() > {lapses} && STARTD_StartTime =?= 0",
     }

@@ -55,10 +55,6 @@ class Survey:
         return self
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
-
-
 def begin_rotation(survey: Survey, given: bytes) -> Trust:
     """With a new key, unless a rotation is under way or, with the key ``given`` from Vault, is done."""
     trust = survey.trust
@@ -78,12 +74,18 @@ def holdouts(survey: Survey, hosts: Iterable[str], now: float) -> list[str]:
 def typed_name(typed: str | None, variable: str) -> str:
     name = (typed or "").lower()
     if not NAME.fullmatch(name):
-        raise CondorError(f"Give a host's name with -e {variable}=NAME." + (f" {typed!r:.80} is none." if typed else ""))
+        raise CondorError(
+            f"Give a host's name with -e {variable}=NAME." + (f" {typed!r:.80} is none." if typed else "")
+        )
     return name
 
 
 def machines_of(
-    name: str, trust: Trust, inventory: Collection[str], told: Iterable[str], ads: Mapping[str, Sequence[str]],
+    name: str,
+    trust: Trust,
+    inventory: Collection[str],
+    told: Iterable[str],
+    ads: Mapping[str, Sequence[str]],
     addresses: Collection[str],
 ) -> set[str]:
     """The names under which ``name`` has had tokens. Never another host's, whatever it has ``told``.

@@ -1,4 +1,4 @@
-"""Which jobs may leave the site, for a guest or for another pool. The schedd decides, since those can't be trusted to."""
+"""Which jobs may leave the site, for a guest or for another pool. Only the schedd can be trusted to decide."""
 
 from __future__ import annotations
 
@@ -7,20 +7,27 @@ from collections.abc import Iterable
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import network_rules
 from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import GUEST
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.job_policy import text
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.members import domain_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Part, Site
 
+SENT_BY_GUEST = f'regexp("@{GUEST}$", SLOT.AuthenticatedIdentity) =?= true'
+
 _KNOB = "START_VANILLA_UNIVERSE"
 
 
-def restrict(part: Part, site: Site, inside: str, willing: str) -> None:
+def restrict(part: Part, site: Site, inside: str, willing: str, attribute: str) -> None:
     """A job gets a slot that is not ``inside`` only if it is ``willing``, and no network policy confines it.
 
     Unlike a transform, this also holds for jobs that are queued already, and each time that a claim is used again.
+    The schedd first evaluates it with no SLOT, and with no JOB, and gives up on false. So ``inside`` must not be false
+    without a slot. ``attribute`` is the job's that ``willing`` reads.
     """
     part.knobs[_KNOB] = f"$({_KNOB}:true)"
-    part.require[_KNOB] = f"{inside} || ({willing}) && !({site.once(_confined, site)})"
+    part.require[_KNOB] = f"{inside} || (JOB.ClusterId > 0 ? ({willing}) && !({site.once(_confined, site)}) : false)"
+    # One job stands for all that are alike in these, when the schedd asks for slots.
+    part.append["ADD_SIGNIFICANT_ATTRIBUTES"] = [attribute, PROJECT_ATTRIBUTE]
 
 
 def strings(names: Iterable[str]) -> str:
@@ -43,5 +50,5 @@ def _confined(site: Site) -> str:
                 users.update(rule["users"])
                 projects.update(rule["projects"])
     bound = {"User": users, PROJECT_ATTRIBUTE: projects}
-    clauses = [f'member(JOB.{name} ?: "", {strings(sorted(values))})' for name, values in bound.items() if values]
+    clauses = [f"member(JOB.{name}, {strings(sorted(values))}) =?= true" for name, values in bound.items() if values]
     return " || ".join(clauses) or "false"

@@ -10,7 +10,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import outside_jobs
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import is_name
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import FLOCK, IDENTITY
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.invitations import parse_manager
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.invitations import WANT_GUEST, parse_manager
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.members import by_user, domain_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.outside_jobs import strings
@@ -24,12 +24,10 @@ WANT_FLOCKING = "WantFlocking"
 
 def check(site: Site) -> Iterator[Problem]:
     yield from site.disagreement(FROM, site.central_managers)
-    if stray := [host.name for host in site.hosts.values() if host[TO]]:
-        if not any(host[TO] for host in site.access_points):
-            yield Problem(TO, "is set for no access point", "Set it for those whose jobs may flock.", tuple(stray))
-    if stray := [host.name for host in site.hosts.values() if host[FROM]]:
-        if not any(host[FROM] for host in site.central_managers):
-            yield Problem(FROM, "is set for no central manager", "Set it in group_vars/all.", tuple(stray))
+    for option, readers, kind in (TO, site.access_points, "access point"), (FROM, site.central_managers, "manager"):
+        stray = tuple(host.name for host in site.hosts.values() if host[option])
+        if stray and not any(host[option] for host in readers):
+            yield Problem(option, f"is set for no {kind}, so it does nothing", "Set it there.", stray)
 
 
 def plan(host: Host, site: Site) -> Part | None:
@@ -46,7 +44,8 @@ def plan(host: Host, site: Site) -> Part | None:
 
 
 def _send(part: Part, host: Host, site: Site, domain: str) -> None:
-    collectors, open_to_all = [], []
+    collectors: list[str] = []
+    open_to_all: list[str] = []
     for number, pool in enumerate(host[TO]):
         theirs = domain_of(pool["uid_domain"], pool["name"])
         faults = list(_faults_of_target(pool, theirs, host["pool_name"], domain))
@@ -64,10 +63,10 @@ def _send(part: Part, host: Host, site: Site, domain: str) -> None:
     part.fixed["SCHEDD.SEC_ENABLE_REMOTE_ADMINISTRATION"] = False
     willing = f"JOB.{WANT_FLOCKING} =?= true"
     if open_to_all:
-        willing += f' || JOB.{WANT_FLOCKING} =!= false && member(SLOT.UidDomain ?: "", {strings(open_to_all)})'
-    # A guest has a domain of its own. If this pool takes guests, their topic says what they get.
-    guest = ' || regexp("@_guest$", SLOT.AuthenticatedIdentity ?: "") && JOB.WantGlidein =?= true'
-    outside_jobs.restrict(part, site, '(SLOT.UidDomain ?: "") == "$(UID_DOMAIN)"', willing + guest * host["pool_guests"])
+        willing += f" || JOB.{WANT_FLOCKING} =!= false && member(SLOT.UidDomain, {strings(open_to_all)}) =?= true"
+    if host["pool_guests"]:  # they have domains of their own too
+        willing += f" || {outside_jobs.SENT_BY_GUEST} && JOB.{WANT_GUEST} =?= true"
+    outside_jobs.restrict(part, site, 'SLOT.UidDomain == "$(UID_DOMAIN)"', willing, WANT_FLOCKING)
 
 
 def _faults_of_target(pool: Mapping[str, Any], theirs: str, name: str, domain: str) -> Iterator[Problem]:
@@ -82,7 +81,9 @@ def _faults_of_target(pool: Mapping[str, Any], theirs: str, name: str, domain: s
     elif not claims or len(idtokens.lines(pool["token"])) != 1:
         yield Problem("token", "is not one token", "Give the content of the file that invite_access_point made.")
     elif claims.get("iss") != pool["name"]:
-        yield Problem("token", f"is from {claims.get('iss')!r:.80}, not {pool['name']}", "Correct the name or the token.")
+        yield Problem(
+            "token", f"is from {claims.get('iss')!r:.80}, not {pool['name']}", "Correct the name or the token."
+        )
     elif f"@{FLOCK}" in str(claims.get("sub")) and not claims["sub"].endswith(f"@{FLOCK}{domain}"):
         yield Problem("token", f"is for another pool than {domain}", f"{again} with pool_invite_from={domain}.")
     elif idtokens.has_lapsed(claims, time.time()):
@@ -103,7 +104,9 @@ def _receive(part: Part, host: Host, site: Site, domain: str) -> None:
     part.params["from"] = domains
     part.append["ALLOW_ADVERTISE_SCHEDD"] = [f"*@{FLOCK}{each}" for each in domains]
     # The negotiator charges a submitter by its name, and takes what comes before a dot for one of this pool's projects.
-    own_user = f'splitUserName(TARGET.Name)[1] == substr({IDENTITY}[1], {len(FLOCK)}) && size(split(TARGET.Name, "@")) == 2'
+    own_user = (
+        f'splitUserName(TARGET.Name)[1] == substr({IDENTITY}[1], {len(FLOCK)}) && size(split(TARGET.Name, "@")) == 2'
+    )
     if projects := host["pool_projects"]:
         members = by_user(projects, domain)
         granted = [f"{each}.{user}" for user in members if user.partition("@")[2] in domains for each in members[user]]

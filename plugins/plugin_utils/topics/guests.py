@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import outside_jobs
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import GUEST, GUEST_SUFFIX, IDENTITY
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import GUEST, IDENTITY
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.invitations import WANT_GUEST
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.outside_jobs import SENT_BY_GUEST
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.paths import Endpoint
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 
@@ -29,11 +30,8 @@ def plan(host: Host, site: Site) -> Part | None:
         part.params = {"managers": site.once(_front_doors, site)}
     if host.is_access_point:
         # The collector writes the identity. What a worker tells the schedd directly has none, and shows the name only.
-        managed = (
-            f'substr(SLOT.AuthenticatedIdentity ?: "", -{len(GUEST) + 1}) != "@{GUEST}"'
-            f' && substr(SLOT.Machine ?: "", -{len(GUEST_SUFFIX)}) != "{GUEST_SUFFIX}"'
-        )
-        outside_jobs.restrict(part, site, managed, f"JOB.{WANT_GUEST} =?= true")
+        managed = f'!({SENT_BY_GUEST}) && regexp("[.]guest[.]invalid$", SLOT.Machine) =!= true'
+        outside_jobs.restrict(part, site, managed, f"JOB.{WANT_GUEST} =?= true", WANT_GUEST)
     return part
 
 

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import KEY_DIR, POOL_KEY, TOKEN_DIR, USER_KEY
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import EXECUTE, GUEST, IDENTITY, MIXED, SUBMIT, parse_lifetime, scope
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import (
+    EXECUTE,
+    GUEST,
+    IDENTITY,
+    MIXED,
+    SUBMIT,
+    parse_lifetime,
+    scope,
+)
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 
@@ -27,6 +35,9 @@ _OWN_ADS = " ".join(
                 && regexp("@", TARGET.Name) && splitSlotName(TARGET.ScheddName)[1] == TARGET.Machine)
     ) || $(LARKPOOL_SHARED_NAMES:false)""".split()
 )
+# An expression could read as the host's own name now, and as another's when it is matched.
+_PLAIN_NAMES = " && ".join(rf'regexp("^\"[^\"]*\"$", unparse({name}))' for name in ("Name", "Machine"))
+_HONEST_ADS = f'({_OWN_ADS}) && (substr({IDENTITY}[1], 0, 1) != "_" || countMatches({_PLAIN_NAMES}, {{TARGET}}) == 1)'
 
 
 def check(site: Site) -> Iterable[Problem]:
@@ -104,7 +115,7 @@ def _admit_hosts(part: Part) -> None:
         part.knobs[f"ALLOW_ADVERTISE_{ad}"] = "$(ALLOW_DAEMON)"
         part.append[f"ALLOW_ADVERTISE_{ad}"] = [f"*@{domain}" for domain in (*domains, MIXED)]
     part.knobs["COLLECTOR_REQUIREMENTS"] = True
-    part.require["COLLECTOR_REQUIREMENTS"] = _OWN_ADS
+    part.require["COLLECTOR_REQUIREMENTS"] = _HONEST_ADS
 
 
 def _claims(host: Host) -> dict[str, str]:

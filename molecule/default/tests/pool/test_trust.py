@@ -3,7 +3,7 @@
 import base64
 
 import pytest
-from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import scramble
+from ansible_collections.larkpool.htcondor.plugins.module_utils.idtokens import key_name, scramble
 
 KEY = "/etc/condor/passwords.d/POOL"
 TOKEN = "/etc/condor/tokens.d/larkpool-host"
@@ -16,7 +16,7 @@ def key_file(lab):
 
 def test_each_key_is_only_where_it_belongs(lab, infra):
     held = {name: lab[name].out("ls /etc/condor/passwords.d || true").split() for name in ("cm1", "ap1", "ep1", "ep2")}
-    assert held == {"cm1": ["POOL"], "ap1": ["AP"], "ep1": [], "ep2": []}
+    assert held == {"cm1": ["POOL", key_name(key_file(lab))], "ap1": ["AP"], "ep1": [], "ep2": []}
     for file in (infra("cm1").file(KEY), infra("ep1").file(TOKEN)):
         assert (file.user, file.mode) == ("root", 0o600)
 
@@ -33,12 +33,29 @@ def test_a_hosts_token_neither_submits_nor_buys_another(lab):
     schedd = ep.out("condor_status -schedd -af MyAddress")
     assert ep.ok(["condor_ping", "-address", schedd, "-quiet", "READ"])
     assert not ep.ok(["condor_ping", "-address", schedd, "-quiet", "WRITE"])
+    job = "executable = /bin/true\nqueue\n"
+    assert not ep.ok("condor_submit -remote ap1 -", input=job)
     assert not ep.ok("condor_token_fetch -type collector")
     assert not ep.ok("condor_token_fetch -type collector -key POOL")
 
 
+def test_a_hosts_token_administers_no_other_host(lab):
+    ep = lab["ep1"]
+    others = ep.out("""condor_status -any -constraint 'Machine != "ep1" && MyAddress isnt undefined' -af MyAddress""")
+    assert len(set(others.split())) >= 6
+    for address in set(others.split()):
+        said = ep.out(
+            ["condor_ping", "-address", address, "-table", "READ", "WRITE", "DAEMON", "ADMINISTRATOR"], check=False
+        )
+        assert {line.split()[0] for line in said.splitlines() if " ALLOW " in line} <= {"READ"}
+    assert not ep.ok("condor_userprio -setfactor user1@lab.example 1")
+    assert not ep.ok("condor_drain ep2")
+    assert not ep.out("condor_status -startd -direct ep2 -af ClaimId Capability", check=False).count("#")
+
+
 def test_a_host_advertises_under_its_own_name_only(lab):
     claims = [("x@ep2", "ep2"), ("y@ep2", "ep1"), ("ep2", "ep1"), ("z@ep1", "ep1")]
+    claims.insert(0, ('e@ep1" ?: "e@ep2', "ep1"))  # an expression
     for name, machine in claims:
         ad = f'MyType = "DaemonMaster"\nName = "{name}"\nMachine = "{machine}"\nMyAddress = "<10.77.0.12:9>"\nProbe = 1'
         lab["ep1"].run("condor_advertise UPDATE_MASTER_AD -", input=ad, check=False)
@@ -90,7 +107,7 @@ def test_with_the_manager_unreachable_no_key_is_made(lab, converge):
 
 def test_one_run_mends_the_pool_after_its_manager_loses_the_key(lab):
     old = key_file(lab)
-    lab["cm1"].run(f"systemctl stop condor && rm {KEY}")
+    lab["cm1"].run(f"systemctl stop condor && rm {KEY}*")
     lab.converge()
     assert key_file(lab) != old
     assert lab["ap1"].submit("true").wait()["ExitCode"] == 0
