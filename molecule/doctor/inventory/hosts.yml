@@ -9,6 +9,7 @@ all:
       NEGOTIATOR_CYCLE_DELAY: 1
       NEGOTIATOR_MIN_INTERVAL: 1
       SCHEDD_MIN_INTERVAL: 1
+      SCHEDD_SEND_RESCHEDULE: false
       TOOL_TIMEOUT_MULTIPLIER: 5
     job_network_datapath: userspace
     job_network_wheelhouse: /srv/wheelhouse

@@ -18,6 +18,8 @@ AD_TYPES = {"MASTER": "DaemonMaster", "STARTD": "Machine", "SCHEDD": "Scheduler"
 TROUBLES = {"closed", "silent", "refused", "denied"}
 """The keys of a collector's answer that say why it is of no use to this host."""
 _ATTRIBUTES = "MyType,MyAddress,MyCurrentTime,LastHeardFrom,MonitorSelfTime,MonitorSelfAge"
+# A broker of 25.12 or later would relay for a tool that has a broker too, and older daemons ignore that.
+_CALLED_DIRECTLY = {"USE_SHARED_PORT": "false", "CCB_ADDRESS": "", "TCP_FORWARDING_HOST": ""}
 _VERSION = re.compile(r"^(Remote|Local) +Version: +\$CondorVersion: ([\d.]+)", re.M)
 
 
@@ -75,7 +77,7 @@ def address(survey: Survey) -> dict[str, Any]:
         through = replace(own, ccb=(contact,), private_network="", private_address=None)
         if knock(contact[0].host, contact[0].port or 0):
             return True
-        worked, said = survey.tool("condor_ping", "-address", str(through), "READ")
+        worked, said = survey.tool("condor_ping", "-address", str(through), "READ", **_CALLED_DIRECTLY)
         return not worked and "READ failed" not in said
 
     with ThreadPoolExecutor() as threads:
