@@ -53,8 +53,7 @@ class ActionModule(KeyAction):
         return sorted({*groups.get(ACCESS_POINTS, ()), *groups.get(EXECUTE_POINTS, ())} - {*self.managers})
 
     def ads(self) -> dict[str, list[str]]:
-        answers = self.variables["__pool_keys_answers"]["results"]
-        return {machine: at for answer in answers for machine, at in answer.get("machines", {}).items()}
+        return {machine: at for answer in self.asked() for machine, at in answer.get("machines", {}).items()}
 
     def renew_tokens(self) -> dict[str, Any]:
         return self.result(self.found.trust)
@@ -99,7 +98,7 @@ class ActionModule(KeyAction):
             key_operations.as_invited(typed, trust, self.inventory),
             self.option("pool_revoke_compromised"),
         )
-        asked = self.variables["__pool_keys_departing"].get("results", ())
+        asked = self.asked("__pool_keys_departing")
         own: dict[str, Any] = next((answer for answer in asked if "claims" in answer), {})
         if own.get("queued"):
             raise CondorError(

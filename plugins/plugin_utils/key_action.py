@@ -44,9 +44,13 @@ class KeyAction(ActionBase):
     def plan(self, host: str = "") -> dict[str, Any]:
         return host_plan(host or self.name, self.variables, self._loader)
 
+    def asked(self, register: str = "__pool_keys_answers") -> list[dict[str, Any]]:
+        """The results of a loop that the play's first host has run for all."""
+        first = self.variables["ansible_play_hosts_all"][0]
+        return self.variables["hostvars"].raw_get(first)[register].get("results", [])
+
     def survey(self) -> Survey:
-        answers = self.variables["__pool_keys_answers"]["results"]
-        return Survey.of({str(answer["item"]): answer for answer in answers}, self.managers)
+        return Survey.of({str(answer["item"]): answer for answer in self.asked()}, self.managers)
 
     def decided(self) -> Trust:
         return Trust.loads(self.variables["__pool_keys_decision"]["trust"])

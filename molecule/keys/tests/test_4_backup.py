@@ -52,7 +52,7 @@ def test_lost_managers_and_a_lost_queue_come_back(lab, play, accepts, token, vau
         assert accepts(manager, tokens)
         assert "gone@_" in lab[manager].out("condor_config_val DENY_READ")
     assert ap.out("sha256sum /etc/condor/passwords.d/AP") == user_key
-    assert float(wait_until(lambda: factor(lab), "the negotiator")) == 4321
+    assert float(wait_until(lambda: factor(lab), "the negotiator")) == pytest.approx(4321)
     lab["ep1"].run("systemctl restart condor")
     ap.run(["condor_qedit", job, "Go", "true"], user="user1")
     wait_until(lambda: ap.out(["condor_q", job, "-af", "JobStatus"]) == "4", "the restored job to end")

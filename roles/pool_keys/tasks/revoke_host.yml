@@ -5,13 +5,12 @@
     __pool_keys_find_machines: true
     __pool_keys_shunned: "{{ __pool_keys_named if __pool_keys_compromised else [] }}"
 
-- name: Ask the host for its name and its queue # noqa: run-once[task]
+- name: Ask the host for its name and its queue
   larkpool.htcondor.pool_token:
     state: departing
   delegate_to: "{{ item }}"
-  loop: "{{ [] if __pool_keys_compromised else __pool_keys_named }}"
+  loop: "{{ __pool_keys_named if __pool_keys_leads and not __pool_keys_compromised else [] }}"
   register: __pool_keys_departing
-  run_once: true
   failed_when: false
   ignore_unreachable: true
 
