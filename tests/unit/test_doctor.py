@@ -212,6 +212,13 @@ def test_an_unreachable_host_hides_its_symptoms_only_when_it_is_examined(healthy
     assert [each["check"] for each in judged(records)["findings"]] == ["network.blocked"]
 
 
+def test_a_host_outside_the_pool_meets_none_of_its_checks():
+    groups = {"central_managers": ["cm1"], "sdn_controllers": ["ep1"]}
+    plan = plan_inventory(groups, {name: {"ansible_host": at, "pool_name": "lab"} for name, at in ADDRESSES.items()})
+    seen = {"installed": ["controller"], "certificates": {}, "queues": [], "units": {}, "daemons": {}}
+    assert judged({"ep1": {"brief": briefs(plan, ["ep1"])["ep1"], "seen": seen, "time": NOW}})["findings"] == []
+
+
 def test_briefs_hold_no_secret(healthy):
     assert "S3_SECRET" in healthy["ep1"]["brief"]["knobs"]
     assert KEY not in json.dumps(healthy)

@@ -21,22 +21,24 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.survey import Survey
 
 _NAME_LENGTH = 15
+_OWN_PROGRAM = ("MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD")
 
 
 def service(survey: Survey) -> dict[str, Any]:
     unit, knobs = Service(), survey.knobs
     pending = Pending.load(unit)
     running = [each for each in processes() if unit.master and unit.master in (each.pid, each.parent)]
+    # A second collector or schedd is the same program, with a local name.
+    named = {_local_name(each): each for each in running}
+    unnamed = [each for each in running if _local_name(each) not in knobs.daemons]
     daemons: dict[str, Any] = {}
-    # A second collector or schedd is the same program with a local name, so those are looked for first.
-    for name in sorted(knobs.daemons, key=lambda name: (-len(name), name)):
+    for name in sorted(knobs.daemons, key=lambda name: (name not in _OWN_PROGRAM, name)):
         program = os.path.basename(knobs.get(name, ""))[:_NAME_LENGTH]
         # A guard gives way to the daemon of that name.
         programs = (program, f"condor_{name.lower()}"[:_NAME_LENGTH])
-        fitting = [each for each in running if each.name in programs and _local_name(each) in ("", name)]
-        process = max(fitting, key=_local_name, default=None)
-        if process:
-            running.remove(process)
+        process = named.get(name) or next((each for each in unnamed if each.name in programs), None)
+        if process and process in unnamed:
+            unnamed.remove(process)
         # A site's own daemon may be a script that runs anything.
         if process or program.startswith("condor_") or name in STATUS_FILES:
             daemons[name] = process and _describe(process)

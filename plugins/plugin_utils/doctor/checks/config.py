@@ -35,26 +35,26 @@ def check_files(case: Case, files: dict[str, str]) -> Iterator[Finding]:
         yield Finding("config.detour", cause, f"{RUN_SITE} on the managers, and then on this host", WARNING)
 
 
-def check_overrides(case: Case) -> Iterator[Finding]:
+def check_overrides(case: Case, rivals: list[dict[str, Any]]) -> Iterator[Finding]:
     by_file: dict[str, list[dict[str, Any]]] = {}
-    for rival in overrides(case):
+    for rival in overrides(case, rivals):
         by_file.setdefault(rival["file"], []).append(rival)
-    for file, rivals in by_file.items():
-        knobs = [rival["knob"] for rival in rivals]
+    for file, its in by_file.items():
+        knobs = [rival["knob"] for rival in its]
         if all(knob.rpartition(".")[2] in ADDRESS_KNOBS for knob in knobs) and case.ails("network.address"):
             continue
         cause = f"{file} overrides the planned {listed(knobs, 6)}"
-        if rivals[0]["deliberate"]:
+        if its[0]["deliberate"]:
             yield Finding("config.on_call", cause, "when it has served, condor_config state=absent removes it", WARNING)
         else:
             remedy = "take that out of the file, or move it to pool_config, and then reconfigure or restart HTCondor"
             yield Finding("config.overridden", cause, remedy)
 
 
-def overrides(case: Case) -> Iterator[dict[str, Any]]:
+def overrides(case: Case, rivals: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The settings of others that replace a planned value with another, or drop what Larkpool adds to one."""
     planned = case.brief["knobs"]
-    for rival in case.seen.get("rivals", ()):
+    for rival in rivals:
         ours = planned.get(rival["knob"]) or planned.get(rival["knob"].rpartition(".")[2], {})
         # A setting for one daemon wins wherever it stands.
         wins = rival["last"] or rival["knob"] not in planned

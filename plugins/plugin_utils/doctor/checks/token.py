@@ -81,7 +81,7 @@ def check_allowed(case: Case, collectors: dict[str, Any]) -> Iterator[Finding]:
         if "denied" not in answer or case.ails("token.claims") or case.ails("config.files", on=name):
             continue
         manager = case.ward.case(name)
-        if manager and any("ALLOW_" in each["knob"] for each in overrides(manager)):
+        if manager and any("ALLOW_" in each["knob"] for each in overrides(manager, manager.seen.get("rivals", []))):
             continue
         knobs = listed(f"ALLOW_{level}" for level in answer["denied"])
         cause = f"{name} knows its token, but *@{case.brief['claims']['domain']} is not in {knobs} there, or is denied"
