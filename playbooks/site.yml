@@ -17,7 +17,7 @@
       ansible.builtin.include_tasks: tasks/features.yml
       vars:
         __plan: "{{ lookup('larkpool.htcondor.plan') }}"
-      when: __plan | intersect(__features) != [] or 'pool' not in __plan
+      when: __plan | intersect(__features + ['no_dns']) != [] or 'pool' not in __plan
 
     - name: Set up HTCondor
       ansible.builtin.import_role:

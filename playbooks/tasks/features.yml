@@ -1,4 +1,8 @@
 ---
+- name: Let a host without DNS look up its own name
+  larkpool.htcondor.own_name:
+  when: "'no_dns' in lookup('larkpool.htcondor.plan')"
+
 - name: Set up the host's firewall
   ansible.builtin.include_role:
     name: larkpool.htcondor.host_firewall

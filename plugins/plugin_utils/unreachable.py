@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import OPENFLOW_PORT, REPORT_PORT
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_space, paths
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import contact, parse_address
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import contact
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place, zones_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.ports import Ports
@@ -15,7 +15,6 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils.routes import tr
 
 def problems(site: Site) -> Iterator[Problem]:
     yield from _between_daemons(site)
-    yield from _by_name(site)
     if len(zones_of(site).by_name) > 1:
         yield from _to_controllers(site)
 
@@ -32,15 +31,6 @@ def _between_daemons(site: Site) -> Iterator[Problem]:
                 message = f"the {path.caller} can't reach the {path.callee} on {others[0].name}{more}"
                 names = tuple(host.name for host in source.hosts)
                 yield Problem(path.obstacle.variable, f"{message}: {path.obstacle.cause}", path.obstacle.remedy, names)
-
-
-def _by_name(site: Site) -> Iterator[Problem]:
-    nameless = [host for host in site.hosts.values() if not host["pool_dns"]]
-    for manager in site.central_managers:
-        ends = [(host, paths.endpoint(host, manager, site)) for host in nameless]
-        if lost := tuple(host.name for host, end in ends if end and not parse_address(end.address)):
-            message = f"is off, and the manager {manager.name} is known by name only"
-            yield Problem("pool_dns", message, f"Set pool_address for {manager.name}.", lost)
 
 
 def _to_controllers(site: Site) -> Iterator[Problem]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -51,9 +50,6 @@ def plan(host: Host, site: Site) -> Part:
     }
     part.fixed = {"CONDOR_HOST": [each.host for each in managers.values()], "USE_SHARED_PORT": bool(at.port)}
     part.knobs = {"COLLECTOR_HOST": [*map(str, managers.values())]} | _addresses(host, at) | _ports(host, at)
-    if not host["pool_dns"]:
-        name = re.sub(r"[.:]", "-", host.name).strip("-") if parse_address(host.name) else host.name
-        part.knobs |= {"NO_DNS": True, "NETWORK_HOSTNAME": name, "DEFAULT_DOMAIN_NAME": host["pool_name"]}
     if brokers := _brokers(host, site, managers):
         part.knobs["CCB_ADDRESS"] = brokers
     toward = [each.address for each in managers.values()]
@@ -114,8 +110,6 @@ def _problems(host: Host, at: Place) -> Iterator[Problem]:
     if at.private and host["pool_listen_everywhere"] is False:
         message = "is off for a host in two zones, and HTCondor listens on one address or on all"
         yield Problem("pool_listen_everywhere", message, "Unset it, and close other networks with the host's firewall.")
-    if not host["pool_dns"] and not parse_address(host.name) and not is_name(host.name):
-        yield Problem("inventory_hostname", "is the host's name without DNS, and can't be one", "Rename the host.")
     for name in at.doors.values() if host.is_central_manager else ():
         if not parse_address(name) and not is_name(name):
             yield Problem("ansible_host", f"{name!r:.80} is neither an address nor a name", "Set pool_address.")
