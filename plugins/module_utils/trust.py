@@ -147,7 +147,7 @@ class Trust:
             return ""
         clauses = []
         for name, entry in sorted(self.revoked.items()):
-            machine = f'member(splitUserName(sub)[0], {_list(entry.machines)}) && regexp("@_", sub)'
+            machine = f'member(splitUserName(sub)[0], {name_list(entry.machines)}) && regexp("@_", sub)'
             when = "" if entry.barred else f" && (iat ?: 0) <= {entry.void_until}"
             clauses.append(f'((host ?: "") == "{name}" || {machine}){when}')
         any_of = f"member(true, {{{', '.join(clauses)}}})"
@@ -157,7 +157,7 @@ class Trust:
             identities = " ".join(f"{machine}@_*" for machine in barred)
             knobs.update({f"DENY_{level}": f"$(DENY_{level}) {identities}" for level in _DENIED})
             # A schedd would go on sending jobs to a slot that it has claimed, and asks no manager first.
-            spared = f"member(SLOT.Machine, {_list(barred)}) =!= true"
+            spared = f"member(SLOT.Machine, {name_list(barred)}) =!= true"
             knobs["START_VANILLA_UNIVERSE"] = f"($(START_VANILLA_UNIVERSE:true)) && {spared}"
         return "".join(f"{knob} = {value}\n" for knob, value in knobs.items())
 
@@ -208,7 +208,7 @@ def _name(text: str) -> str:
     return text
 
 
-def _list(names: Iterable[str]) -> str:
+def name_list(names: Iterable[str]) -> str:
     return "{" + ", ".join(f'"{name}"' for name in names) + "}"
 
 

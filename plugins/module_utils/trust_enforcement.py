@@ -13,8 +13,15 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import Pending
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import Service, processes, wait_for
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError, config_value, run
+from ansible_collections.larkpool.htcondor.plugins.module_utils.trust import name_list
 
-_AD_KINDS = {"STARTD": "Machine", "SCHEDD": "Scheduler", "SUBMITTOR": "Submitter", "MASTER": "DaemonMaster"}
+_AD_KINDS = {
+    "Machine": "STARTD",
+    "StartD": "STARTD",
+    "Scheduler": "SCHEDD",
+    "Submitter": "SUBMITTOR",
+    "DaemonMaster": "MASTER",
+}
 _REVOCATIONS = "SEC_TOKEN_REVOCATION_EXPR"
 
 
@@ -66,13 +73,13 @@ def end_sessions(service: Service) -> None:
 
 def withdraw(barred: Sequence[str]) -> bool:
     """Takes these machines' ads out of this manager's collector, where they would be matched for 15 minutes yet."""
-    present = sorted(machines().keys() & set(barred))
-    for kind, ad in _AD_KINDS.items() if present else ():
+    present = machines()
+    for ad, kind in _AD_KINDS.items() if present else ():
         with tempfile.NamedTemporaryFile("w") as file:
-            file.write(f'MyType = "Query"\nTargetType = "{ad}"\nRequirements = {_among("TARGET.Machine", present)}\n')
+            file.write(f'MyType = "Query"\nTargetType = "{ad}"\nRequirements = member(Machine, {name_list(barred)})\n')
             file.flush()
             run("condor_advertise", "-pool", own_collector(), f"INVALIDATE_{kind}_ADS", file.name)
-    return bool(present)
+    return not present.keys().isdisjoint(barred)
 
 
 def evict(barred: Sequence[str], check_mode: bool) -> int:
@@ -84,10 +91,6 @@ def evict(barred: Sequence[str], check_mode: bool) -> int:
     if jobs and not check_mode:
         run("condor_vacate_job", "-fast", *jobs, tolerate="not running|not found")
     return len(jobs)
-
-
-def _among(attribute: str, names: Sequence[str]) -> str:
-    return " || ".join(f'{attribute} == "{name}"' for name in names)
 
 
 def _await_collector() -> None:

@@ -3,6 +3,7 @@ all:
   vars:
     pool_name: lab.example
     pool_guests: true
+    pool_child_collectors: 1
     pool_config: "{{ quick | combine(extra_config | default({})) }}"
     quick:
       NEGOTIATOR_INTERVAL: 2

@@ -20,10 +20,12 @@ def play(lab):
 def accepts(lab):
     """Whether a manager's collector takes a token file, in a new session from outside the pool."""
 
-    def ask(manager, tokens):
+    def ask(manager, tokens, socket="collector"):
         lab["guest"].write("/root/tokens/probe", tokens, mode="600")
         knobs = ["_CONDOR_SEC_TOKEN_DIRECTORY=/root/tokens", "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS"]
-        return lab["guest"].ok(["env", *knobs, "condor_status", "-pool", lab[manager].address, "-collector"])
+        return lab["guest"].ok(
+            ["env", *knobs, "condor_status", "-pool", f"{lab[manager].address}:9618?sock={socket}", "-collector"]
+        )
 
     return ask
 

@@ -57,8 +57,14 @@ def test_an_unprivileged_guest_behind_nat_runs_willing_jobs_only(lab, play, tmp_
         levels = ["ADVERTISE_STARTD", "ADVERTISE_SCHEDD", "WRITE", "DAEMON", "ADMINISTRATOR"]
         ping = f"{tool} condor_ping -address '<10.77.0.10:9618?sock=collector>' -quiet"
         assert [level for level in levels if guest.ok(f"{ping} {level}", user="user2")] == ["ADVERTISE_STARTD"]
+
+        taken = ap.submit("sleep 300", requirements=there, **{"+WantGlidein": "true"})
+        taken.wait_running()
+        play("revoke_host", pool_revoke_host="laptop", pool_revoke_confirm="laptop", pool_revoke_compromised=True)
+        wait_until(lambda: taken.ad()["JobStatus"] == 1, "its job to be back in the queue", 60)
+        assert not guest.ok(f"{ping} ADVERTISE_STARTD", user="user2") and not probes(lab["cm1"], "-any")
     finally:
-        unwilling.remove()
+        ap.run("condor_rm -all", check=False)
         guest.run("systemctl stop worker")
 
 

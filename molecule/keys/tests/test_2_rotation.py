@@ -15,22 +15,22 @@ def key_files(lab, manager):
 
 def test_the_old_key_stays_until_nobody_needs_it(lab, play, accepts, token, unreachable, running_job, tmp_path):
     old = token("ep1")
-    play("invite_guest", pool_invite_name="laptop", pool_invite_dir=str(tmp_path))
+    play("invite_guest", pool_invite_name="cloud", pool_invite_dir=str(tmp_path))
     with unreachable("cm1", "ep1"):
         run = play("rotate_key", "-vvv", "--diff")
-    assert "The old key stays in force for cm1, ep1, laptop.guest.invalid@_guest." in run.output
+    assert "The old key stays in force for cm1, ep1, cloud.guest.invalid@_guest." in run.output
     assert all(accepts(manager, tokens) for manager in MANAGERS for tokens in (old, token("ap1")))
     key = base64.b64decode(lab["cm2"].out(f"base64 -w0 /etc/condor/passwords.d/{idtokens.key_id(token('ap1'))}"))
     secrets = (base64.b64encode(key).decode(), idtokens.scramble(key).decode(), token("ap1").rpartition(".")[2].strip())
     logs = run.output + "".join(lab[host].out("journalctl --no-pager") for host in ("cm2", "ap1"))
     assert not [secret for secret in secrets if secret in logs]
 
-    play("invite_guest", pool_invite_name="laptop", pool_invite_dir=str(tmp_path))
+    play("invite_guest", pool_invite_name="cloud", pool_invite_dir=str(tmp_path))
     assert f"the pool's key is {idtokens.key_name(key)}" in play("rotate_key").output
     assert key_files(lab, "cm1") == key_files(lab, "cm2") and len(key_files(lab, "cm1")) == 2
     for manager in MANAGERS:
         assert not accepts(manager, old)
-        assert accepts(manager, token("ep1")) and accepts(manager, (tmp_path / "laptop/tokens.d/token").read_text())
+        assert accepts(manager, token("ep1")) and accepts(manager, (tmp_path / "cloud/tokens.d/token").read_text())
     running_job()
 
 

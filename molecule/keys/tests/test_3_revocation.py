@@ -22,7 +22,7 @@ def test_an_unreachable_host_is_refused_at_once_and_its_job_runs_on(
 
     def denials():
         return [
-            lab[each].out("grep -c 'DENIED to ep1@_execute' /var/log/condor/CollectorLog || true") for each in MANAGERS
+            lab[each].out("grep -c 'DENIED to ep1@_execute' /var/log/condor/Collector1Log || true") for each in MANAGERS
         ]
 
     def denied_everywhere():
@@ -30,9 +30,11 @@ def test_an_unreachable_host_is_refused_at_once_and_its_job_runs_on(
         return all(now != then for now, then in zip(denials(), before, strict=True))
 
     before = denials()
+    assert accepts("cm1", stolen, "collector1")
     with unreachable("ep1"):
         play("revoke_host", **EP1)
     assert not [manager for manager in MANAGERS if accepts(manager, stolen)]
+    assert not [manager for manager in MANAGERS if accepts(manager, stolen, "collector1")]
     wait_until(denied_everywhere, "the open sessions to be denied", 60, 3)
     assert not [manager for manager in MANAGERS if "ep1" in listed(lab, manager)]
 
