@@ -97,7 +97,7 @@ def brokers_of(host: Host, site: Site) -> list[Host]:
 
 
 def direct_targets(host: Host, site: Site) -> Iterator[tuple[Host, Endpoint]]:
-    """The shared ports to which this host's daemons connect with no broker."""
+    """The shared ports to which this host's daemons connect themselves, those of the brokers that they ask too."""
     if (crowd := network(site).crowd_of.get(host.name)) is None:
         return
     doors = dict.fromkeys(
@@ -107,6 +107,11 @@ def direct_targets(host: Host, site: Site) -> Iterator[tuple[Host, Endpoint]]:
         for target in others.hosts if others.place.port else ():
             if target is not host:
                 yield target, Endpoint(place(target, site).doors[door], others.place.port)
+    brokers = {each.name: each for path in network(site).paths[crowd] if path.reversed for each in path.target.brokers}
+    for broker in brokers.values():
+        at = network(site).crowd_of[broker.name]
+        if (at, door := _to_broker(crowd, at).door) not in doors and (broker is not host or door.kind == "forwarded"):
+            yield broker, Endpoint(at.place.doors[door], at.place.port)
 
 
 def _registered(site: Site) -> frozenset[str]:

@@ -78,6 +78,8 @@ class Routers:
             assert zone.parent
             outer = "" if zone.parent is OUTSIDE else zone.parent.name
             wire.create_router(zone.name, [f"{network[1]}/{network.prefixlen}" for network in zone.networks])
+            # Neighbours' frames would otherwise meet the router's rules, where this machine has br_netfilter.
+            wire.run("for f in /proc/sys/net/bridge/bridge-nf-call-*; do [ ! -e $f ] || echo 0 >$f; done", zone.name)
             wire.link(outer, f"z{index}", wire.router_namespace(zone.name), UPLINK)
             commands = [f"link set {UPLINK} up"]
             for around in _networks(zone.parent):
