@@ -25,6 +25,9 @@ _AD_TYPES = {"MASTER": "DaemonMaster", "STARTD": "Machine", "SCHEDD": "Scheduler
 _QUERY_SECONDS = 30
 # How much longer the other collectors get once one has answered, so that a dead one costs next to nothing.
 _GRACE_SECONDS = 1
+# A standby must know the host too. But one that has yet to be converged may refuse it, so this wait ends in success.
+# It covers three nudges, as the first update after a collector's restart dies with the old session.
+_EVERY_COLLECTOR_SECONDS = 15
 _HELD_BACK_SECONDS = 15
 
 
@@ -61,7 +64,7 @@ def confirm(knobs: Knobs, daemons: Collection[str], since: float, timeout: int, 
     """
     deadline, pause = time.monotonic() + timeout, 0.2
     next_nudge, patience = time.monotonic() + 1.5, 3
-    refusals = 0
+    refusals, enough = 0, min(deadline, time.monotonic() + _EVERY_COLLECTOR_SECONDS)
     while True:
         shared, held_back = _shared(knobs, daemons), _held_back(knobs, daemons)
         own = [daemon for daemon in _AD_TYPES if daemon in daemons and daemon not in shared]
@@ -79,13 +82,11 @@ def confirm(knobs: Knobs, daemons: Collection[str], since: float, timeout: int, 
             faults = [_fault(knobs, own, ads) for ads in answers]
             everything = [ad for ads in answers for ad in ads]
             fault = min(faults) or _lacking(knobs, {} if held_back else shared, sockets, everything)
-            if not fault:
-                if any(faults) and not since:
-                    nudge()
+            if not fault and (not any(faults) or time.monotonic() > enough):
                 return held_back
-            if time.monotonic() > deadline:
+            if fault and time.monotonic() > deadline:
                 raise CondorError(f"{fault}: see {knobs['LOG']} here, and CollectorLog on the central manager")
-            if min(faults) and time.monotonic() > next_nudge:
+            if any(faults) and time.monotonic() > next_nudge:
                 nudge()
                 next_nudge, patience = time.monotonic() + patience, min(patience * 2, 20)
         time.sleep(pause)

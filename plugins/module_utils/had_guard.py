@@ -69,8 +69,8 @@ def _fetch(peer: str) -> bytes | None:
 
 def _is_heard() -> bool:
     """Whether any of the hosts that reported last answers. With no way to tell, it is taken that one would."""
-    own = f'Machine != "{knob("FULL_HOSTNAME")}"'
-    query = ["-pool", knob("LARKPOOL_HAD_SELF"), "-master", "-constraint", own, "-af", "LastHeardFrom", "MyAddress"]
+    others = f'member(MyType, {{"DaemonMaster", "Scheduler"}}) && Machine != "{knob("FULL_HOSTNAME")}"'
+    query = ["-pool", knob("LARKPOOL_HAD_SELF"), "-any", "-constraint", others, "-af", "LastHeardFrom", "MyAddress"]
     if (listing := ask("condor_status", *query, seconds=_ANSWER_SECONDS)) is None:
         return True
     latest = [row.split()[-1] for row in sorted(listing.decode(errors="replace").splitlines(), reverse=True) if row]
@@ -102,12 +102,14 @@ class HadGuard(Guard):
 
     def obstacle(self) -> str:
         peers, me = self._peers(), knob("LARKPOOL_HAD_SELF").upper()
+        if not any(peers.values()) and not _is_a_pool_by_itself():
+            if not _is_heard():
+                return "no other host of the pool answers"
+            peers = self._peers()  # the network may have come back in between
         for peer, settings in peers.items():
             if settings and "NEGOTIATOR" in settings[0] and me not in settings[1]:
                 return f"the manager at {peer} negotiates and doesn't know this one yet: run site there"
         answering = [peer for peer, settings in peers.items() if settings]
-        if not answering and not _is_a_pool_by_itself() and not _is_heard():
-            return "no other host of the pool answers"
         fetched = at_once(_fetch, [peer for peer in answering if "NEGOTIATOR" in (peers[peer] or [[]])[0]])
         for peer, accountant in fetched.items():
             if accountant is None:

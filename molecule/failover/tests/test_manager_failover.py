@@ -61,8 +61,8 @@ def test_a_rebuilt_manager_waits_for_the_accountant_and_never_overwrites_it(lab,
         pool.kill(manager)
     lab["cm1"].run(f"rm {ACCOUNTANT}* /var/spool/condor/Version; systemctl start condor")
     wait_until(lambda: lab["cm1"].ok("condor_status -collector"), "the collector of cm1")
-    lab["ep2"].run("systemctl reload condor")
-    wait_until(lambda: lab["cm1"].ok("grep 'has no accountant' /var/log/condor/HADGuardStatus"), "cm1 to wait")
+    pool.converge("access_points")  # so that it knows that it isn't cut off
+    wait_until(lambda: lab["cm1"].ok("grep 'has no accountant' /var/log/condor/HADGuardStatus"), "cm1 to wait", 40)
     assert not pool.runs("cm1", "had")
     pool.converge()
     wait_until(lambda: factor(lab, "cm1", user) == "77.0", "the pool's priorities", 120)
