@@ -45,7 +45,11 @@ class Doctor:
 
 @pytest.fixture(scope="session")
 def doctor(lab):
-    return Doctor(lab)
+    # A worker that starts before its broker takes minutes to add it to its address.
+    if not lab["ep2"].ok("grep -q CCBID /var/log/condor/.master_address"):
+        lab["ep2"].run("systemctl restart condor")
+    (found := Doctor(lab)).wait_healthy()
+    return found
 
 
 @pytest.fixture

@@ -75,7 +75,8 @@ def address(survey: Survey) -> dict[str, Any]:
     def is_lost(contact: tuple[sinful.Sinful, int]) -> bool:
         # Without the name of the private network, the tool has no way but through the broker.
         through = replace(own, ccb=(contact,), private_network="", private_address=None)
-        if knock(contact[0].host, contact[0].port or 0):
+        broker = contact[0]
+        if all(knock(*end) for end in broker.addrs or [(broker.host, broker.port or 0)]):
             return True
         worked, said = survey.tool("condor_ping", "-address", str(through), "READ", **_CALLED_DIRECTLY)
         return not worked and "READ failed" not in said

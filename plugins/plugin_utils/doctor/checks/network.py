@@ -93,10 +93,14 @@ def check_brokers(case: Case, settings: dict[str, str], address: dict[str, Any],
         case.ails("service.daemons", "resources.files", "resources.ports", on=name) for name in (case.name, *collectors)
     ):
         return
-    where = f"the broker at {listed(address['lost'])}" if address["lost"] else "a broker"
-    cause = f"it is not registered with {where} (CCB)" + (", so no job can start here" if not working else "")
-    remedy = (
-        "it tries again within CCB_RECONNECT_TIME, a minute; if this returns, see SharedPortLog, and set"
-        " CCB_HEARTBEAT_INTERVAL below the time in which the NAT or firewall forgets a connection"
-    )
+    if address["lost"]:
+        cause = f"it is not registered with the broker at {listed(address['lost'])} (CCB)"
+        remedy = (
+            "it tries again within CCB_RECONNECT_TIME, a minute; if this returns, see SharedPortLog, and set"
+            " CCB_HEARTBEAT_INTERVAL below the time in which the NAT or firewall forgets a connection"
+        )
+    else:
+        cause = f"its address names {working} of its {wanted} broker(s) (CCB), as one was down when HTCondor started"
+        remedy = "the daemons notice it within 10 minutes, or at once if you restart HTCondor; see SharedPortLog"
+    cause += ", so no job can start here" * (not working)
     yield Finding("network.ccb", cause, remedy, WARNING if working else FAULT)
