@@ -7,6 +7,7 @@ any manager has, and takes a manager that is cut off out of the election until i
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import re
@@ -92,6 +93,17 @@ def _replace(path: Path, content: bytes) -> None:
     os.replace(file.name, path)
 
 
+def _begin_version() -> None:
+    """Replication skips a copy whose counter is lower, unless it is of another line. So each start begins one."""
+    _replace(Path(knob("SPOOL"), "Version"), f"{random.randrange(1, 2**31)}\n0".encode())
+    # This master's replication daemon would exit on finding the file changed behind its back.
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            pid, name, _, parent, *_ = stat.read_bytes().split()
+            if name == b"(condor_replicat)" and int(parent) == os.getppid():
+                os.kill(int(pid), signal.SIGHUP)
+
+
 class HadGuard(Guard):
     def __init__(self) -> None:
         super().__init__("HAD")
@@ -126,8 +138,7 @@ class HadGuard(Guard):
                 f"this manager has no accountant, and the one at {silent[0]}, which may have the pool's, doesn't"
                 " answer: start it or, if it is lost, set pool_negotiator: false for it"
             )
-        # Replication skips a copy whose counter is lower, unless it is of another line. So each start begins one.
-        _replace(Path(knob("SPOOL"), "Version"), f"{random.randrange(1, 2**31)}\n0".encode())
+        _begin_version()
         return ""
 
     def take_turn(self) -> None:

@@ -1,9 +1,9 @@
 ---
 - name: Look at the shared spool
   larkpool.htcondor.shared_spool:
-    path: "{{ __pool_failover.spool }}"
-    name: "{{ __pool_failover.name }}"
-    host_pattern: "{{ __pool_failover.host_pattern }}"
+    path: "{{ __pool_failover_plan.spool }}"
+    name: "{{ __pool_failover_plan.name }}"
+    host_pattern: "{{ __pool_failover_plan.host_pattern }}"
   register: __pool_failover_spool
 
 - name: Join the set

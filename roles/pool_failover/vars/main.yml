@@ -1,2 +1,2 @@
 ---
-__pool_failover: "{{ lookup('larkpool.htcondor.plan').pool_failover }}"
+__pool_failover_plan: "{{ lookup('larkpool.htcondor.plan').pool_failover }}"
