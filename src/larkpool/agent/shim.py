@@ -67,6 +67,9 @@ def main() -> None:
         if verdict != b"attached":
             sys.exit(f"larkpool: this job gets no network, so it goes back to the queue: {detail.decode()}")
         _enter(detail)
+        # Without it the starter listens on files, for an access point that calls back. The shared port's daemon
+        # could not reach an abstract socket in this namespace.
+        environment.pop(b"CONDOR_PRIVATE_SHARED_PORT_COOKIE", None)
         environment.update(setting.partition(b"=")[::2] for setting in settings)
     # Python ignores these, and the job would inherit that.
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
