@@ -154,6 +154,7 @@ CASES = {
     ),
     "two brokers": (through("10.0.0.1", "10.0.0.2"), {}),
     "one broker of two": (through("10.0.0.1"), {"network.ccb?": "ep1"}),
+    "an address without its brokers": ({"ep1/settings/CCB_ADDRESS": "a"}, {"network.ccb": "ep1"}),
     "no broker": (through("10.0.0.1") | {"ep1/address/lost": ["10.0.0.1"]}, {"network.ccb": "ep1"}),
     "an expired token, not its refusal": (BOTH_REFUSE | {"ep1/token/exp": NOW - 1}, {"token.expired": "ep1"}),
     "a token from the future": (BOTH_REFUSE | {"ep1/token/iat": NOW + DAY}, {"token.early": "ep1"}),

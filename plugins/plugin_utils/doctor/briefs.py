@@ -86,7 +86,8 @@ def _add_pool(brief: Brief, host: Host, site: Site, planned: Mapping[str, Any], 
         "targets": {
             target.name: list(found)
             for target, found in paths.direct_targets(host, site)
-            if target.name in chosen and not target.is_central_manager
+            # The probe of a collector covers the way to it.
+            if target.name in chosen and not (target.is_central_manager and found == paths.endpoint(host, target, site))
         },
     }
     overruled = any(str(knob).rpartition(".")[2].upper() in ADDRESS_KNOBS for knob in host["pool_config"] or ())
