@@ -66,6 +66,15 @@ def control_connection() -> tuple[str, int] | None:
     return None
 
 
+def tunnel_to(address: str) -> str | None:
+    """The VPN's device, if the way to that address leads through one."""
+    for route in json.loads(run("ip", "-json", "route", "get", address, check=False) or "[]"):
+        (link,) = json.loads(run("ip", "-json", "-details", "link", "show", "dev", route["dev"]))
+        if link.get("linkinfo", {}).get("info_kind") in ("wireguard", "tun", "ovpn", "ovpn-dco", "xfrm", "vti"):
+            return route["dev"]
+    return None
+
+
 def ssh_ports(listening: Iterable[Listener]) -> list[int]:
     ports = configured_ssh_ports() | {each.port for each in listening if each.program == "sshd" and not each.user}
     for unit in ("ssh.socket", "sshd.socket"):

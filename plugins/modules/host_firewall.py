@@ -80,6 +80,12 @@ def settings_for(planned: dict[str, Any], listening: list[found.Listener]) -> Se
     connection, allowed = found.control_connection(), planned["ssh_sources"]
     if connection and allowed and not found.is_among(connection[0], allowed):
         raise FirewallError(f"Ansible connects from {connection[0]}, which host_firewall_ssh_sources lacks: add it")
+    # The trial would pass, as the tunnel is up, and the admin's next handshake would be refused.
+    unplanned = not any((each["purpose"], each["protocol"]) == ("extra", "udp") for each in planned["services"])
+    if connection and unplanned and (tunnel := found.tunnel_to(connection[0])):
+        raise FirewallError(
+            f"Ansible connects through the VPN on {tunnel}: list its port in host_firewall_extra_ports, as in 51820/udp"
+        )
     earlier = (host.read(host.SETTINGS) or {}).get("services", [])
     kept = found.still_in_use(listening, planned["services"], earlier, planned["sources"])
     return Settings(

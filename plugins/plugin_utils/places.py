@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import ipaddress
+import itertools
 import operator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -29,6 +30,8 @@ class Door(NamedTuple):
     family: int
     ports: Ports
     public: bool = False
+    gate: Zone | None = None
+    """For a forwarded address, the outermost zone whose NAT forwards it."""
 
 
 @dataclass
@@ -79,8 +82,11 @@ def _place(host: Host, site: Site) -> Place:
         public = family in known and _is_public(known[family])
         found.doors[Door("own", found.zone, family, ports, public)] = known.get(family) or dns_name(host)
     if found.forwarded:
-        door = Door("forwarded", found.zone, _family(found.forwarded), ports, _is_public(found.forwarded))
+        gate = _forwarding_nats(found.zone, found.forwarded)[-1]
+        door = Door("forwarded", found.zone, _family(found.forwarded), ports, _is_public(found.forwarded), gate)
         found.doors[door] = found.forwarded
+    if len(site.hosts) > 1 and any(ipaddress.ip_address(text).is_loopback for text in found.addresses):
+        found.problems.append(Problem("pool_address", "is a loopback address", "Give one that other hosts can reach."))
     return found
 
 
@@ -95,21 +101,29 @@ def _is_public(text: str) -> bool:
 
 def _is_a_hosts(text: str) -> bool:
     address = parse_address(text)
-    return address is not None and not (address.is_unspecified or address.is_multicast or "%" in text)
+    return address is not None and not (
+        address.is_unspecified or address.is_multicast or address.is_link_local or "%" in text
+    )
 
 
 def _locate(found: Place, host: Host, zones: Zones) -> None:
     if not all(map(_is_a_hosts, host["pool_address"] or ())):
-        message = f"{', '.join(host['pool_address']):.80} is not a host's IP address"
+        message = f"{', '.join(host['pool_address']):.80} is not an IP address that other hosts can use"
         remedy = "Write it with no prefix length, port or name, as in 192.0.2.10."
         found.problems.append(Problem("pool_address", message, remedy))
     named = zones.by_name.get((host["pool_zone"] or "").lower())
     if host["pool_zone"] and not named:
         found.problems.append(zones.unknown("pool_zone", host["pool_zone"]))
     legs: dict[Zone, list[str]] = {}
-    for text in dict.fromkeys(addresses(host)):
-        if host["pool_ip"] == "auto" or _family(text) in _FAMILIES[host["pool_ip"]]:
-            legs.setdefault(_zone_of(ipaddress.ip_address(text), named, zones, found.problems), []).append(text)
+    allowed = _FAMILIES.get(host["pool_ip"], (4, 6))
+    known = [text for text in dict.fromkeys(addresses(host)) if _family(text) in allowed]
+    if named and named.nats and not host["pool_address"]:
+        # Ansible comes through the NAT, as to a cloud's floating address, so the host must find its own.
+        known = [t for t in known if _family(t) == 6 or not _is_public(t) or named.holds(ipaddress.ip_address(t))]
+    one_link = named and not named.networks and len({*map(_family, known)}) == len(known)
+    for text in known:
+        zone = named if named and one_link else _zone_of(ipaddress.ip_address(text), named, zones, found.problems)
+        legs.setdefault(zone, []).append(text)
     if named and legs and named not in legs:
         message = f"is {named.name}, whose networks don't hold this host's address"
         found.problems.append(Problem("pool_zone", message, "Set pool_address to the address that it has there."))
@@ -119,15 +133,22 @@ def _locate(found: Place, host: Host, zones: Zones) -> None:
     if any(len({*map(_family, texts)}) < len(texts) for texts in legs.values()):
         remedy = f"Keep one of each family or, for a host on two networks, give the inner one's networks in {ZONES}."
         found.problems.append(Problem("pool_address", "has two addresses of one family in one zone", remedy))
-    found.zone, *inner = sorted(legs, key=lambda zone: len(zone.borders)) or [named or OUTSIDE]
+    found.zone, *inner = sorted(legs, key=_seclusion) or [named or OUTSIDE]
     found.addresses = legs.get(found.zone, [])
     if inner:
         found.private_zone = inner[0]
         usable = [text for text in legs[inner[0]] if _family(text) in map(_family, found.addresses)]
         found.private = min(usable or legs[inner[0]], key=lambda text: _family(text) != _preferred(host))
         if not usable:
-            message = f"has no address in {found.zone.name} of the family of {found.private}, and HTCondor needs one"
-            found.problems.append(Problem("pool_address", message, "Add it, or drop one of the two networks."))
+            message = f"has {found.addresses[0]} in {found.zone.name}, but {found.private} in {inner[0].name}"
+            remedy = (
+                "If they are on one link, give the zone both networks. If not, add an outer address of that family."
+            )
+            found.problems.append(Problem("pool_address", message, remedy))
+
+
+def _seclusion(zone: Zone) -> tuple[int, bool, int, str]:
+    return len(zone.nats), not (zone.inbound and zone.outbound), len(zone.borders), zone.name
 
 
 def _zone_of(address: Address, named: Zone | None, zones: Zones, problems: list[Problem]) -> Zone:
@@ -176,22 +197,30 @@ def _choose_ports(found: Place, host: Host) -> None:
     elif admitted and not admitted.covers(Ports.one(DEFAULT_PORT)):
         found.port = admitted.spans[0][0]
     if host["pool_port_range"] is not None:
-        found.port_range = _given_range(host["pool_port_range"], found.problems)
+        found.port_range = _given_range(host["pool_port_range"], found.port, found.problems)
     # Users' tools listen too, for a worker that calls back, and they can't use the shared port.
     elif admitted != UNPRIVILEGED and (host.is_access_point or not found.port):
         found.port_range = max(admitted.without(found.port).spans, key=lambda span: span[1] - span[0], default=None)
 
 
-def _given_range(value: object, problems: list[Problem]) -> tuple[int, int] | None:
+def _given_range(value: object, shared: int, problems: list[Problem]) -> tuple[int, int] | None:
     try:
         ports = parse_ports(value)
     except ValueError as error:
         problems.append(Problem.of_error("pool_port_range", error))
         return None
-    if len(ports.spans) != 1 or not UNPRIVILEGED.covers(ports):
-        problems.append(Problem("pool_port_range", f"is {ports}", "Write one range above 1023, as in 9700-9800."))
+    if len(ports.spans) != 1 or not UNPRIVILEGED.covers(ports) or not ports.without(shared):
+        remedy = "Write one range above 1023, with more than the shared port, as in 9700-9800."
+        problems.append(Problem("pool_port_range", f"is {ports}", remedy))
         return None
     return ports.spans[0]
+
+
+def _forwarding_nats(zone: Zone, forwarded: str) -> list[Zone]:
+    """Those between a host's zone and the network that the address is in."""
+    address = ipaddress.ip_address(forwarded)
+    between = itertools.takewhile(lambda each: not each.holds(address), zone.borders)
+    return [each for each in between if each.nat]
 
 
 def _forward(found: Place, host: Host) -> None:
@@ -201,6 +230,8 @@ def _forward(found: Place, host: Host) -> None:
         wrong = f"{text!r:.80} is not an IP address", "Write the address alone. The port is pool_port on both sides."
     elif not found.zone.nats:
         wrong = "is set for a host that is behind no NAT", f"Describe its zone in {ZONES}, with nat: true."
+    elif not _forwarding_nats(found.zone, text):
+        wrong = f"{text} is itself behind the host's NAT", "Give the address that the NAT has on its outer side."
     elif _family(text) not in map(_family, found.addresses):
         wrong = f"needs the host's own IPv{_family(text)} address behind the NAT", "Set pool_address."
     elif not found.port and not found.port_range:

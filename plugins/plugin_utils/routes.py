@@ -23,7 +23,7 @@ class Route(NamedTuple):
 
 
 def try_door(source: Place, door: Door) -> Route:
-    return Route(door, _wrong_family(source, door) or _border(source, door))
+    return Route(door, _wrong_family(source, door) or at_borders(source, door))
 
 
 def best_route(source: Place, target: Place) -> Route:
@@ -65,21 +65,34 @@ def _wrong_family(source: Place, door: Door) -> Obstacle | None:
     return Obstacle("pool_address", cause, "Give managers and access points an address of each family.")
 
 
-def _border(source: Place, door: Door) -> Obstacle | None:
-    start = source.private_zone if source.private_zone in door.zone.borders else source.zone
-    assert start
-    if door.kind == "forwarded":
-        gate = door.zone.nats[-1]
-        if gate in start.borders and not gate.hairpin:
-            cause = f"the forwarded address can't be reached from inside {gate.name}"
-            return Obstacle("pool_zones", cause, "If that NAT turns such connections back in, set its hairpin: true.")
+def is_hidden(source: Place, door: Door) -> bool:
+    """Whether a connection comes to that door from a NAT's address."""
+    start = _start(source, door)
+    return door.gate in start.borders or (door.family != 6 and not {*start.nats} <= {*door.zone.nats})
+
+
+def calling_address(source: Place, door: Door) -> str | None:
+    own = [source.private] if _start(source, door) is source.private_zone else source.addresses
+    return next((text for text in own if door.family in (ANY_FAMILY, 6 if ":" in text else 4)), None)
+
+
+def _start(source: Place, door: Door) -> Zone:
+    return source.private_zone if source.private_zone and source.private_zone in door.zone.borders else source.zone
+
+
+def at_borders(source: Place, door: Door) -> Obstacle | None:
+    start = _start(source, door)
+    if door.gate and door.gate in start.borders and not door.gate.hairpin:
+        cause = f"the forwarded address can't be reached from inside {door.gate.name}"
+        return Obstacle("pool_zones", cause, "If that NAT turns such connections back in, set its hairpin: true.")
     for zone in start.borders:
         if zone not in door.zone.borders and not zone.outbound.covers(door.ports):
             return _closed(zone, "outbound_ports", "out", door.ports)
     for zone in reversed(door.zone.borders):
-        if zone in start.borders or (zone.nat and door.kind == "forwarded" and not zone.inbound):
+        forwards = zone.nat and door.gate in zone.borders
+        if zone in start.borders or (forwards and not zone.inbound):
             continue
-        if zone.nat and door.kind != "forwarded" and door.family != 6:
+        if zone.nat and not forwards and door.family != 6:
             remedy = f"Forward {_named(door.ports)} to it and set its pool_forwarded_address, or move it out."
             return Obstacle("pool_zones", f"it is behind the NAT of {zone.name}", remedy, at_target=True)
         if not zone.inbound.covers(door.ports):

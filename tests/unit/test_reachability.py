@@ -128,7 +128,11 @@ FORWARDED = {"pool_address": "10.2.0.1", "pool_forwarded_address": "203.0.113.1"
 @pytest.mark.parametrize(
     ("zones", "hosts", "said"),
     [
-        ([], {"ap": "192.0.2.2, fd00::2", "ep": "fd00::3"}, "on ep: one has only IPv4, and the other only IPv6"),
+        (
+            [],
+            {"ap": "192.0.2.2, fd00::2", "ep": "fd00::3"},
+            "ep: pool_address: the master can't reach the collector on cm: one has only IPv6",
+        ),
         ([OFFICE], {"cm": "10.2.0.1", "ap": "10.2.0.2, 192.0.2.2"}, "behind the NAT of office. Forward port 9618"),
         ([FARM | {"outbound_ports": 443}], {"cm": "192.0.2.1, 10.1.0.1", "ep": "10.1.0.3"}, "let port 9618 out"),
         ([FARM, OFFICE], {"cm": FORWARDED, "ep": "10.1.0.3"}, "hairpin: true"),
@@ -139,7 +143,12 @@ FORWARDED = {"pool_address": "10.2.0.1", "pool_forwarded_address": "203.0.113.1"
         ([FARM | {"inside": "office"}, OFFICE | {"inside": "farm"}], {}, "a zone is inside itself"),
         ([FARM | {"networks": "10.1.0.1/16"}], {}, "has host bits set"),
         ([], {"ap": {"pool_forwarded_address": "203.0.113.1"}}, "behind no NAT"),
-        ([OFFICE], {"ap": FORWARDED, "ap2": FORWARDED | {"pool_address": "10.2.0.2"}}, "forwards the same port to ap"),
+        ([OFFICE], {"ap": FORWARDED, "ap2": FORWARDED | {"pool_address": "10.2.0.2"}}, "at that address is also ap's"),
+        ([OFFICE], {"ap": FORWARDED | {"pool_forwarded_address": "192.0.2.1"}}, "at that address is also cm's"),
+        ([OFFICE], {"ap": FORWARDED | {"pool_forwarded_address": "10.2.0.254"}}, "is itself behind the host's NAT"),
+        ([FARM], {"ep": "10.1.0.3, 2001:db8::3"}, "give the zone both networks"),
+        ([], {"cm": "127.0.0.1"}, "is a loopback address"),
+        ([], {"ep": "fe80::3"}, "that other hosts can use"),
         ([], {"ap": {"pool_config": {"shared_port_port": 9000}}}, "Set pool_port"),
         ([], {"ap": {"pool_shared_port": False, "pool_port_range": "9700-9800"}}, "pool_max_running_jobs to 19"),
         ([], {"ep": {"pool_config": {"NUM_CPUS": 64, "LOWPORT": 9000, "HIGHPORT": 9009}}}, "64 running job(s) need"),
@@ -149,6 +158,38 @@ FORWARDED = {"pool_address": "10.2.0.1", "pool_forwarded_address": "203.0.113.1"
 )
 def test_an_error_names_the_cause(zones, hosts, said):
     assert said in error(plan(zones, **hosts))
+
+
+def test_the_order_of_a_hosts_addresses_means_nothing():
+    zones = [FARM, {"name": "campus", "networks": ["192.0.2.0/24"], "inbound_ports": 9618}]
+    one, other = (plan(zones, ap=addresses) for addresses in ("10.1.0.2, 192.0.2.2", "192.0.2.2, 10.1.0.2"))
+    assert knobs(one, "ap") == knobs(other, "ap")
+    assert knobs(one, "ap")["NETWORK_INTERFACE"] == "192.0.2.2"
+
+
+def test_a_cloud_worker_is_not_pinned_to_its_floating_address():
+    cloud = {"name": "cloud", "nat": True}
+    floating = {"pool_zone": "cloud", "ansible_host": "203.0.113.9"}
+    planned = plan([cloud, FARM], ep=floating, ep2={"pool_zone": "cloud", "pool_address": "10.1.0.9"})
+    assert knobs(planned, "ep")["NETWORK_INTERFACE"] == "$(LARKPOOL_ADDRESS)"
+    assert knobs(planned, "ep2")["PRIVATE_NETWORK_NAME"] == "cloud.lab"
+
+
+def test_an_inner_nat_forwards_for_the_zone_around_it():
+    zones = [FARM, {"name": "room", "inside": "farm", "networks": ["192.168.0.0/24"], "nat": True}]
+    hosts = {"cm": "10.1.0.1", "ap": {"pool_address": "192.168.0.2", "pool_forwarded_address": "10.1.0.7"}}
+    planned = plan(zones, **hosts, ep="10.1.0.3")
+    assert not planned.errors
+    assert not paths.registered(planned.site)
+
+
+def test_a_hosts_firewall_must_admit_the_address_that_a_caller_really_has():
+    firewall = {"host_firewall_enabled": True, "host_firewall_sources": ["192.0.2.0/24"]}
+    planned = plan([FARM], firewall, cm="192.0.2.1, 10.1.0.1", ap="192.0.2.2, 10.1.0.2", ep="10.1.0.3")
+    left_out = {each.hosts: each.message for each in planned.errors}
+    assert "cm (10.1.0.1), ap (10.1.0.2)" in left_out[("ep",)]
+    assert "ep (10.1.0.3)" in left_out[("ap",)]
+    assert not plan([FARM], firewall, ep="10.1.0.3").errors
 
 
 def test_htcondor_calls_a_public_address_whatever_it_prefers():

@@ -15,6 +15,7 @@ all:
       NEGOTIATOR_CYCLE_DELAY: 1
       NEGOTIATOR_MIN_INTERVAL: 1
       SCHEDD_MIN_INTERVAL: 1
+      SCHEDD_SEND_RESCHEDULE: false
       TOOL_TIMEOUT_MULTIPLIER: 5
   hosts:
     peer: {ansible_host: 10.77.0.90}

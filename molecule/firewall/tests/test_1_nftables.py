@@ -71,6 +71,19 @@ def test_ssh_sources_must_hold_the_controller(firewall, reached):
     firewall("cm1")
 
 
+def test_an_admin_who_comes_through_a_vpn_must_name_its_port(lab):
+    host = lab["cm1"]
+    host.run("ip tuntap add vpn0 mode tun && ip link set vpn0 up && ip route add 192.0.2.9 dev vpn0")
+    script = '#!/bin/sh\nSSH_CONNECTION="192.0.2.9 4000 10.77.0.10 22" exec python3 "$@"\n'
+    host.write("/usr/local/bin/python-by-vpn", script, mode="755")
+    try:
+        by_vpn = {"ansible_python_interpreter": "/usr/local/bin/python-by-vpn"}
+        refused = lab.converge(args=["--limit=cm1"], variables=by_vpn, check=False)
+    finally:
+        host.run("ip link delete vpn0")
+    assert "connects through the VPN on vpn0" in refused.result("cm1")["msg"]
+
+
 def test_a_change_that_cuts_off_the_controller_undoes_itself(lab, firewall, reached):
     host = lab["cm1"]
     firewall("cm1", extra_ports=[2200])

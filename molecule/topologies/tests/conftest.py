@@ -32,7 +32,7 @@ class Proof:
 
         def attempt():
             done = self.ap.run(["condor_ssh_to_job", self.job.id, "cat input"], user="user1", check=False, timeout=60)
-            # The startd publishes a new starter's address a moment after the job has begun.
+            # The queue has a new starter's address a moment after the job has begun.
             return "-auto-retry" not in done.stderr and (done.stdout or done.stderr)
 
         return wait_until(attempt, f"a shell on {self.ep.name}", 60, 1)

@@ -11,7 +11,6 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.address_ranges i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import OPENFLOW_PORT, REPORT_PORT
 from ansible_collections.larkpool.htcondor.plugins.module_utils.firewall_table import HTCONDOR, Service, service
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import job_space, paths
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import (
     SDN_SWITCHES,
     SITE_GROUPS,
@@ -21,10 +20,16 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import (
     Site,
 )
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.options import coerce
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import ANY_FAMILY, place
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import ANY_FAMILY, Place, place
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.ports import ALL, parse_ports
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.routes import (
+    advertised_route,
+    at_borders,
+    best_route,
+    calling_address,
+    is_hidden,
+)
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.topics import transfer_server
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.zones import Zone
 
 GROUPS = SITE_GROUPS
 
@@ -139,9 +144,9 @@ def _left_out(host: Host, site: Site, sources: list[str]) -> list[Problem]:
     """Hosts that are alike get one answer, so that the cost stays linear."""
     at, answers = place(host, site), site.once(_answers, site)
     worker = not (host.is_access_point or host.is_central_manager or host in site.sdn_controllers)
-    key = (tuple(sources), worker, host.is_access_point, at.families, at.zone.nats)
+    key = (tuple(sources), worker, host.is_access_point, *at.doors)
     if key not in answers:
-        answers[key] = list(_callers_outside(site, *key))
+        answers[key] = list(_callers_outside(site, sources, worker, host.is_access_point, at))
     if not (callers := [caller for caller in answers[key][:4] if not caller.startswith(f"{host.name} ")]):
         return []
     message = f"leaves out {', '.join(callers[:3])}{' and more' if len(callers) > 3 else ''}, which must connect here"
@@ -152,9 +157,7 @@ def _answers(site: Site) -> dict[object, list[str]]:
     return {}
 
 
-def _callers_outside(
-    site: Site, sources: Sequence[str], worker: bool, submits: bool, families: Sequence[int], nats: Sequence[Zone]
-) -> Iterator[str]:
+def _callers_outside(site: Site, sources: Sequence[str], worker: bool, submits: bool, at: Place) -> Iterator[str]:
     """The inventory doesn't say what address a NAT gives the hosts behind it."""
     networks = [ipaddress.ip_network(text) for text in sources]
 
@@ -163,15 +166,16 @@ def _callers_outside(
         return any(its.network_address in each and its.broadcast_address in each for each in networks)
 
     for caller in site.central_managers + site.access_points if worker else site.everyone.values():
-        if not set(place(caller, site).zone.nats) <= set(nats):
-            continue
+        there = place(caller, site)
+        doors = dict.fromkeys(route(there, at).door for route in (advertised_route, best_route))
         # A starter calls its shadow from its job's address.
         jobs = job_space.of_node(caller, site) if submits and job_space.is_shaped(caller) else {}
         of_jobs = job_space.merged(job_space.readable([*jobs.get("ranges", ()), *jobs.get("pools", ())]))
-        for family in (4, 6) if ANY_FAMILY in families else families:
-            own = [text for text in addresses(caller) if ipaddress.ip_address(text).version == family]
-            if own and not any(map(admitted, own)):
-                yield f"{caller.name} ({own[0]})"
+        for door in doors:
+            if at_borders(there, door) or is_hidden(there, door):
+                continue
+            if (own := calling_address(there, door)) and not admitted(own):
+                yield f"{caller.name} ({own})"
             for text in of_jobs:
-                if ipaddress.ip_network(text).version == family and not admitted(text):
+                if door.family in (ANY_FAMILY, ipaddress.ip_network(text).version) and not admitted(text):
                     yield f"the jobs of {caller.name} ({text})"

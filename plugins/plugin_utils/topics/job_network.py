@@ -10,7 +10,6 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import A
 from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import BANDWIDTH_MACRO
 from ansible_collections.larkpool.htcondor.plugins.module_utils.rates import MAX_RATE, MBIT, parse_rate
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import bandwidth_requests, job_addresses, job_space, wan
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import addresses
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.job_space import is_shaped, node_number
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
@@ -104,7 +103,7 @@ def _params(host: Host, site: Site, bandwidth: int, problems: list[Problem]) -> 
                 "node": node_number(host),
             },
             "interface": host["job_network_interface"],
-            "own_addresses": addresses(host),
+            "own_addresses": place(host, site).addresses,
             "bandwidth": bandwidth,
             "floor": _rate(host, "job_network_floor", problems),
             "ready": ready,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -27,6 +28,8 @@ _DERIVED = {
     "PREFER_IPV4": "pool_ip_preference",
     "NO_DNS": "pool_dns",
     "IN_LOWPORT": "pool_port_range",
+    "IN_HIGHPORT": "pool_port_range",
+    "BIND_ALL_INTERFACES": "pool_listen_everywhere",
     "COLLECTOR_HOST": "the group central_managers",
 }
 _PORT_KNOBS = ("SHARED_PORT_PORT", "SHARED_PORT_ARGS", "COLLECTOR_PORT")
@@ -131,20 +134,21 @@ def _overrides(knobs: Mapping[str, object] | None) -> list[Problem]:
 
 def _shared_addresses(site: Site) -> Iterator[Problem]:
     owners: dict[object, str] = {}
-    forwarded: dict[object, list[tuple[Host, Any]]] = {}
+    served: dict[object, list[tuple[tuple[int, int], bool, str]]] = {}
     for host in site.hosts.values():
         for door, address in place(host, site).doors.items():
-            if door.kind == "forwarded":
-                sharing = forwarded.setdefault(address, [])
-                if rival := next((other for other, ports in sharing if ports & door.ports), None):
-                    message = f"{address} forwards the same port to {rival.name}"
-                    yield Problem("pool_forwarded_address", message, "Give each its own pool_port.", (host.name,))
-                sharing.append((host, door.ports))
-            elif parse_address(address):
-                hidden_by = door.zone.nats[:1] if door.family == 4 else ()
-                if (owner := owners.setdefault((address, hidden_by), host.name)) != host.name:
-                    variable = "pool_address" if host["pool_address"] else "ansible_host"
-                    remedy = (
-                        "List a machine under one name, in several groups if need be, or set pool_address for each."
-                    )
-                    yield Problem(variable, f"{address} is also the address of {owner}", remedy, (host.name,))
+            if not parse_address(address):
+                continue
+            where = door.gate.parent if door.gate and door.gate.parent else door.zone
+            key = (address, where.nats[:1] if door.family == 4 else ())
+            if not door.gate and (owner := owners.setdefault(key, host.name)) != host.name:
+                variable = "pool_address" if host["pool_address"] else "ansible_host"
+                remedy = "List a machine under one name, in several groups if need be, or set pool_address for each."
+                yield Problem(variable, f"{address} is also the address of {owner}", remedy, (host.name,))
+            else:
+                served.setdefault(key, []).append((door.ports.spans[0], bool(door.gate), host.name))
+    for sharing in served.values():
+        for (ports, _, name), (later, _, rival) in itertools.pairwise(sorted(sharing)):
+            if later[0] <= ports[1]:
+                message = f"forwards port {later[0]}, which at that address is also {name}'s"
+                yield Problem("pool_forwarded_address", message, "Give each its own pool_port.", (rival,))

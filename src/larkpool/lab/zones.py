@@ -105,7 +105,8 @@ class Routers:
                 if network.overlaps(around):
                     raise LabError(f"{network} is in {around}, and the lab must route it to zone {zone.name}")
                 wire.ip(outer, [f"route replace {network} via {self._uplink(zone, around)}"])
-            zone, hidden = zone.parent, zone.parent.nat
+            zone = zone.parent
+            hidden = zone.nat
 
 
 def _is_built(zone: Zone) -> bool:

@@ -15,6 +15,8 @@ pool_config:
   # A starter that can't reach its startd then dies within a test's job.
   STARTER_NOT_RESPONDING_TIMEOUT: 15
   STARTER_FIRST_CHILDALIVE_DELAY: 0
+  # condor_ssh_to_job needs these updates.
   STARTER_INITIAL_UPDATE_INTERVAL: 1
+  SHADOW_QUEUE_UPDATE_INTERVAL: 2
   TOOL_TIMEOUT_MULTIPLIER: 5
   SCHEDD_SEND_RESCHEDULE: false
