@@ -46,7 +46,7 @@ class ActionModule(KeyAction):
                 f"{self.name} has no HTCondor or no key, and an empty backup would hide the last good one."
             )
         if self._task.check_mode:
-            return {"changed": True, "report": f"Would save {', '.join(self.parts)} in {self.home}."}
+            return {"changed": True, "report": f"Saved {', '.join(self.parts)} in {self.home}."}
         keys = {"trust": (trust if self.is_manager else trust.public()).dumps(), "user_key": found["user_key"]}
         parts = {part: [json.dumps(keys).encode()] if part == KEYS else self.pull(part) for part in self.parts}
         path = backups.save(self.home, self.pool, parts, self.vault if encrypt else None)

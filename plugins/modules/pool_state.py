@@ -40,6 +40,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import tarfile
 import tempfile
 import time
@@ -139,6 +140,9 @@ def put_keys(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
 def put_state(params: dict[str, Any], path: Path) -> dict[str, Any]:
     lock_host()
     state: State = STATES[params["part"]]()
+    if not state.spool.is_dir():  # the master makes it, when it first starts
+        make_directory(state.spool)
+        shutil.chown(state.spool, "condor", "condor")
     digest = hashlib.sha256()
     with path.open("rb") as file, tempfile.TemporaryDirectory(dir=state.spool, prefix=".larkpool-") as stage:
         while block := file.read(PIECE):

@@ -5,7 +5,7 @@ import pytest
 from larkpool.lab import wait_until
 
 MANAGERS = ("cm1", "cm2")
-LOSE = "systemctl stop condor && rm -rf /var/spool/condor/* /etc/condor/passwords.d /var/lib/larkpool"
+LOSE = "systemctl stop condor && rm -rf /var/spool/condor /etc/condor/passwords.d /var/lib/larkpool"
 GONE = {"pool_revoke_host": "gone", "pool_revoke_confirm": "gone", "pool_revoke_machine": "gone"}
 
 

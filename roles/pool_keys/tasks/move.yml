@@ -9,5 +9,5 @@
 
 - name: Report
   ansible.builtin.debug:
-    msg: "{{ __pool_keys_moved.report | default(__pool_keys_moved.msg) }}"
+    msg: "{{ __pool_keys_caveat }}{{ __pool_keys_moved.report | default(__pool_keys_moved.msg) }}"
   failed_when: __pool_keys_moved.report is undefined

@@ -11,7 +11,7 @@
 
 - name: Report # noqa: run-once[task]
   ansible.builtin.debug:
-    msg: "{{ __pool_keys_decision.report }}"
+    msg: "{{ __pool_keys_caveat }}{{ __pool_keys_decision.report }}"
   run_once: true
 
 - name: Fail for a manager that has not heard # noqa: run-once[task]

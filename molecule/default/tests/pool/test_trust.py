@@ -47,7 +47,7 @@ def test_a_hosts_token_administers_no_other_host(lab):
         said = ep.out(
             ["condor_ping", "-address", address, "-table", "READ", "WRITE", "DAEMON", "ADMINISTRATOR"], check=False
         )
-        assert {line.split()[0] for line in said.splitlines() if " ALLOW " in line} <= {"READ"}
+        assert {line.split()[0] for line in said.splitlines() if " ALLOW " in line} == {"READ"}
     assert not ep.ok("condor_userprio -setfactor user1@lab.example 1")
     assert not ep.ok("condor_drain ep2")
     assert not ep.out("condor_status -startd -direct ep2 -af ClaimId Capability", check=False).count("#")
