@@ -57,8 +57,8 @@ def is_local(address: str) -> bool:
     return True
 
 
-def confirm(knobs: Knobs, daemons: Collection[str], since: float, timeout: int, nudge: Callable[[], None]) -> list[str]:
-    """Waits for ads from ``daemons`` that started at ``since`` or later, in any collector, and returns warnings.
+def confirm(knobs: Knobs, daemons: Collection[str], fresh: str, timeout: int, nudge: Callable[[], None]) -> list[str]:
+    """Waits for ads from ``daemons`` that meet the constraint ``fresh``, in any collector, and returns warnings.
 
     Daemons advertise every five minutes, so after a collector restarts they are missing until ``nudge`` is called.
     """
@@ -70,7 +70,7 @@ def confirm(knobs: Knobs, daemons: Collection[str], since: float, timeout: int, 
         own = [daemon for daemon in _AD_TYPES if daemon in daemons and daemon not in shared]
         sockets = knobs.words(SOCKETS) if "COLLECTOR" in daemons else []
         try:
-            answers = _query(knobs, _constraint(knobs, own, shared, since))
+            answers = _query(knobs, _constraint(knobs, own, shared, fresh))
         except TokenRefusedError:
             refusals += 1
             if refusals > 2:
@@ -110,13 +110,12 @@ def _held_back(knobs: Knobs, daemons: Collection[str]) -> list[str]:
     return found
 
 
-def _constraint(knobs: Knobs, own: Collection[str], shared: dict[str, str], since: float) -> str:
+def _constraint(knobs: Knobs, own: Collection[str], shared: dict[str, str], fresh: str) -> str:
     here = f'Machine == "{knobs["FULL_HOSTNAME"]}"'
     kinds = " || ".join(f'MyType == "{_AD_TYPES[daemon]}"' for daemon in own)
-    clauses = [f"{here} && ({kinds}) && DaemonStartTime >= {int(since)}", f'{here} && MyType == "Collector"']
+    clauses = [f"{here} && ({kinds}) && {fresh}", f'{here} && MyType == "Collector"']
     for daemon, name in shared.items():
-        fresh = f"(!({here}) || DaemonStartTime >= {int(since)})"
-        clauses.append(f'MyType == "{_AD_TYPES[daemon]}" && Name == "{name}" && {fresh}')
+        clauses.append(f'MyType == "{_AD_TYPES[daemon]}" && Name == "{name}" && (!({here}) || {fresh})')
     return " || ".join(clauses)
 
 

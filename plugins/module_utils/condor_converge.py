@@ -33,6 +33,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service i
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import literal
+from ansible_collections.larkpool.htcondor.plugins.module_utils.extra_collectors import REPORTING
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log import fails_over, refuse_to_hide
 
 _RESOURCE = re.compile(r"MACHINE_RESOURCE_(?!INVENTORY_|NAMES$)(\w+)")
@@ -64,7 +65,7 @@ class Converger:
         self.service = Service()
         self.pending = Pending.load(self.service)
         self.knobs = files.staged()
-        self._started_at = 0.0
+        self._fresh = "true"
         for address in pinned_addresses(self.knobs):
             if not is_local(address):
                 raise CondorError(
@@ -169,13 +170,16 @@ class Converger:
         if self.check_mode or action == "none":
             return
         if action == "reconfig":
+            if any(self.before.get(knob) != self.knobs.get(knob) for knob in REPORTING):
+                # The ads that came by the old way are still there, and prove nothing of the new one.
+                self._fresh = f"DaemonLastReconfigTime >= {int(time.time())}"
             self.service.reconfig()
             self.pending.reconfig = False
         else:
             self._hold([], {})
             if action == "start":
                 self.service.open_gate()
-            self._started_at = time.time()
+            self._fresh = f"DaemonStartTime >= {int(time.time())}"
             getattr(self.service, action)()
             self.pending = Pending(version=self.pending.version)
         self.pending.save(self.service)
@@ -187,7 +191,7 @@ class Converger:
         knobs = Knobs()
         knobs.update(self.knobs | self.pending.knobs)  # until a restart, the daemons are where they were
         daemons = {"MASTER"} if self.outcome.restart_pending else {"MASTER", *knobs.daemons}
-        return confirm(knobs, daemons, self._started_at, timeout, self.service.reconfig)
+        return confirm(knobs, daemons, self._fresh, timeout, self.service.reconfig)
 
 
 def _settings(text: str | None) -> list[str]:
