@@ -1,7 +1,10 @@
 ---
 - name: Converge the site
-  # As a pattern, so that a site without some of these groups gets no warning.
-  hosts: ~^(central_managers|access_points|execute_points|sdn_controllers|sdn_switches|transfer_servers)$
+  # Managers first, or with few forks other hosts would wait for a collector whose turn has not come.
+  # The rest as a pattern, so that a site without some of these groups gets no warning.
+  hosts:
+    - central_managers
+    - ~^(access_points|execute_points|sdn_controllers|sdn_switches|transfer_servers)$
   gather_facts: false
   become: true
   vars:

@@ -65,7 +65,7 @@ class Daemon:
         """Tells a later run that there is something to remove."""
         return f"/etc/larkpool/features/{self.role}"
 
-    def ask(self, command: str, *, patience: float = 180, **arguments: Any) -> dict[str, Any]:
+    def ask(self, command: str, patience: float = 180, /, **arguments: Any) -> dict[str, Any]:
         """Send one request, a line of JSON, and return the reply."""
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(patience)

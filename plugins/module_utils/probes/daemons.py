@@ -41,11 +41,11 @@ def daemons(survey: Survey) -> dict[str, Any]:
 
 def _status(daemon: Daemon, timeout: int) -> dict[str, Any]:
     try:
-        status = daemon.ask("status", patience=timeout, survey=True, mend=False)
+        status = daemon.ask("status", timeout, survey=True, mend=False)
         if status["drift"] or not status["settled"]:
             # A job that starts or ends leaves things out of step for a moment.
             time.sleep(SETTLING_SECONDS)
-            first, status = status["drift"], daemon.ask("status", patience=timeout, survey=True, mend=False)
+            first, status = status["drift"], daemon.ask("status", timeout, survey=True, mend=False)
             status["drift"] = [fault for fault in status["drift"] if fault in first]
     except DaemonError as error:
         return {"error": str(error)}
