@@ -12,7 +12,10 @@ import sys
 import time
 from pathlib import Path
 
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.collector_tree import WORKERS_PER_CHILD
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.collector_tree import (
+    WORKERS_PER_CHILD,
+    WORKERS_WITHOUT_CHILD,
+)
 
 from larkpool.lab import Lab, wait_until
 
@@ -110,10 +113,12 @@ def main(workers=375):
         single, tree = (bench.measure(layout) for layout in LAYOUTS)
     for layout, (update, _) in (("single", single["top"]), ("tree", tree["top"])):
         print(f"{layout}: {workers * SLOTS:,} slots keep the top {workers * SLOTS * update / UPDATE_INTERVAL:.1%} busy")
-    update, session = tree["collector1"]
     # After a manager's restart each worker's master and startd open a session, and all its slots report.
-    burst = WORKERS_PER_CHILD * (2 * session + SLOTS * update)
-    print(f"a child of {WORKERS_PER_CHILD} such workers takes {burst:.1f} s to hear them all; a daemon waits 20 s")
+    for what, most, (update, session) in (
+        ("a single collector", WORKERS_WITHOUT_CHILD, single["top"]),
+        ("a child", WORKERS_PER_CHILD, tree["collector1"]),
+    ):
+        print(f"{what} hears {most} such workers in {most * (2 * session + SLOTS * update):.1f} s; a daemon waits 20 s")
     print(f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

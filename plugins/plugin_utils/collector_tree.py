@@ -13,7 +13,8 @@ CHILDREN, BROKERS = "pool_child_collectors", "pool_ccb_collectors"
 LIMIT = 256
 
 # From benchmarks/collectors.py: see docs/availability.md.
-WORKERS_PER_CHILD = 500
+WORKERS_PER_CHILD = 250
+WORKERS_WITHOUT_CHILD = 1000
 HOSTS_PER_BROKER = 2000
 HOSTS_WITHOUT_BROKER = 500
 
@@ -41,7 +42,8 @@ def _is_worker(host: Host) -> bool:
 
 def _children(site: Site) -> list[str]:
     workers = sum(map(_is_worker, site.execute_points))
-    return _names(site, CHILDREN, CHILD, math.ceil(workers / WORKERS_PER_CHILD) if workers > WORKERS_PER_CHILD else 0)
+    by_rule = math.ceil(workers / WORKERS_PER_CHILD) if workers > WORKERS_WITHOUT_CHILD else 0
+    return _names(site, CHILDREN, CHILD, by_rule)
 
 
 def _brokers(site: Site) -> list[str]:

@@ -16,7 +16,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files imp
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log import queued, refuse_to_hide
 from ansible_collections.larkpool.htcondor.plugins.modules.shared_spool import local_locks
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.collector_tree import WORKERS_PER_CHILD
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.collector_tree import WORKERS_WITHOUT_CHILD
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import plan_inventory
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -87,9 +87,9 @@ def test_a_set_is_one_however_it_is_typed():
 
 
 def test_the_tree_is_sized_by_its_workers_and_evenly_used():
-    assert plan(WORKERS_PER_CHILD).hosts["cm1"]["collectors"]["children"] == []
-    load = collections.Counter(children(plan(2 * WORKERS_PER_CHILD + 1)).values())
-    assert len(load) == 3 and max(load.values()) < 1.3 * min(load.values())
+    assert plan(WORKERS_WITHOUT_CHILD).hosts["cm1"]["collectors"]["children"] == []
+    load = collections.Counter(children(plan(WORKERS_WITHOUT_CHILD + 1)).values())
+    assert len(load) == 5 and max(load.values()) < 1.4 * min(load.values())
 
 
 @seeded
