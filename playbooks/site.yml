@@ -7,8 +7,7 @@
     - ~^(access_points|execute_points|sdn_controllers|sdn_switches|transfer_servers)$
   gather_facts: false
   become: true
-  vars:
-    __features: [host_firewall, job_network, sdn_controller, sdn_switch, transfer_server]
+  vars_files: [vars/site.yml]
   tasks:
     - name: Check the inventory # noqa: run-once[task]
       larkpool.htcondor.check_site:
@@ -31,7 +30,4 @@
       ansible.builtin.include_tasks: tasks/afterwards.yml
       vars:
         __unwanted: "{{ __features | intersect(__pool_host.features) | reject('in', lookup('larkpool.htcondor.plan')) }}"
-        __collector_started: >-
-          {{ groups.central_managers | map('extract', hostvars) | map(attribute='__pool_configured.action', default='')
-             | intersect(['start', 'restart']) != [] }}
       when: __unwanted != [] or __collector_started

@@ -8,10 +8,5 @@
   loop_control:
     loop_var: __feature
 
-# The host may have been confirmed by the collector that has since gone, and would be missing for minutes.
-- name: Find the host in the collector that has just started
-  larkpool.htcondor.condor_config:
-    files: {}
-    restart: never
-    confirm_timeout: "{{ lookup('larkpool.htcondor.plan').pool.confirm_timeout }}"
-  when: __collector_started and not ansible_check_mode
+- name: Report to a collector that has just started
+  ansible.builtin.import_tasks: report.yml
