@@ -93,6 +93,12 @@ def confirm(knobs: Knobs, daemons: Collection[str], fresh: str, timeout: int, nu
         pause = min(pause * 1.3, 2)
 
 
+def advertised_brokers(knobs: Knobs) -> int:
+    """How many brokers the address of this host's master names."""
+    answers = _query(knobs, f'MyType == "{_AD_TYPES["MASTER"]}" && Machine == "{knobs["FULL_HOSTNAME"]}"')
+    return max((len(sinful.parse(ad.address).ccb) for ads in answers for ad in ads), default=0)
+
+
 def _shared(knobs: Knobs, daemons: Collection[str]) -> dict[str, str]:
     """The names of the daemons that run on this host or on one that stands in for it."""
     shared = {"NEGOTIATOR": "HAD" in daemons, "SCHEDD": "SCHEDD" in daemons and fails_over(knobs)}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import guard_programs
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_collector import (
+    advertised_brokers,
     confirm,
     is_local,
     pinned_addresses,
@@ -191,7 +192,13 @@ class Converger:
         knobs = Knobs()
         knobs.update(self.knobs | self.pending.knobs)  # until a restart, the daemons are where they were
         daemons = {"MASTER"} if self.outcome.restart_pending else {"MASTER", *knobs.daemons}
-        return confirm(knobs, daemons, self._fresh, timeout, self.service.reconfig)
+        warnings = confirm(knobs, daemons, self._fresh, timeout, self.service.reconfig)
+        # Daemons that start a moment before their broker advertise no way to reach them for up to ten minutes.
+        planned = len(knobs.words("CCB_ADDRESS")) if self.outcome.action in ("start", "restart") else 0
+        if planned and advertised_brokers(knobs) < planned and not self._jobs(None):
+            self._act("restart")
+            warnings = confirm(knobs, daemons, self._fresh, timeout, self.service.reconfig)
+        return warnings
 
 
 def _settings(text: str | None) -> list[str]:
