@@ -9,6 +9,7 @@ from typing import Any
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_MACRO
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import collector_tree, paths, unreachable
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import is_name, parse_address
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.managers import endpoints
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.paths import Endpoint
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import ANY_FAMILY, Place, place, zones_of
@@ -46,11 +47,7 @@ def check(site: Site) -> Iterator[Problem]:
 def plan(host: Host, site: Site) -> Part:
     at = place(host, site)
     part = Part(problems=[*_problems(host, at), *site.once(_overrides, host["pool_config"])])
-    managers = {
-        manager.name: found
-        for manager in sorted(site.central_managers, key=lambda manager: manager is not host)
-        if (found := paths.endpoint(host, manager, site)) and (parse_address(found.address) or is_name(found.address))
-    }
+    managers = endpoints(host, sorted(site.central_managers, key=lambda manager: manager is not host), site)
     part.fixed = {"CONDOR_HOST": [each.host for each in managers.values()], "USE_SHARED_PORT": bool(at.port)}
     part.knobs = {"COLLECTOR_HOST": [*map(str, managers.values())]} | _addresses(host, at) | _ports(host, at)
     if brokers := _brokers(host, site, managers):
