@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 import time
 from collections.abc import Iterator
@@ -57,7 +58,9 @@ class ActionModule(ActionBase):
             return _result(found)
         patience = 3 * args["timeout"] + 30
         if brief := visit.begin(name):
-            visit.end(name, self._examine(brief["questions"], args["timeout"], patience, task_vars))
+            # A host that is judged at once can't count on a manager's listing, whose turn may come later.
+            questions = brief["questions"] | ({"listers": []} if step == "both" else {})
+            visit.end(name, self._examine(questions, args["timeout"], patience, task_vars))
         if step == "examine":
             return {"changed": False}
         if errors:
@@ -75,7 +78,7 @@ class ActionModule(ActionBase):
         except (AnsibleError, _OverdueError) as error:
             answer = {"msg": str(error)}
         if "seen" not in answer:
-            said = str(answer.get("module_stderr") or answer.get("msg")).strip().splitlines()[-1]
+            said = last_words(answer)
             # Without the address, a rack that is down is one finding.
             where = self._connection.get_option("host") if self._connection.has_option("host") else ""
             return {"failure": said.replace(f" {where} ", " ") if where else said}
@@ -83,6 +86,17 @@ class ActionModule(ActionBase):
         # The host's work lies within ours, and whatever sticks out is its clock's error.
         offset = max(ended - now, 0) + min(began - asked, 0)
         return {"seen": answer["seen"], "errors": answer["errors"], "time": now, "offset": offset}
+
+
+def last_words(answer: dict[str, Any]) -> str:
+    """Why a module failed. Without pipelining it has a terminal, so that is in its output, and stderr is SSH's."""
+    for stream in ("module_stderr", "module_stdout", "msg"):
+        lines = map(str.strip, str(answer.get(stream) or "").splitlines())
+        if said := [
+            line for line in lines if line and not re.fullmatch(r"(Shared c|C)onnection to \S+ closed\.", line)
+        ]:
+            return said[-1]
+    return "the module ended without a word"
 
 
 def _result(found: dict[str, Any]) -> dict[str, Any]:

@@ -111,6 +111,18 @@ def through(*brokers):
     return {"ep1/settings/CCB_ADDRESS": "a, b", "ep1/address/own/MASTER": f"<10.0.0.4:9618?CCBID={contacts}>"}
 
 
+def joined(listing):
+    collector = {"MyType": "Collector", "MonitorSelfTime": NOW, "MonitorSelfAge": 9000}
+    return {
+        "ep1/collectors/cm1/ads": [collector],
+        "ep1/collectors/cm1/joined": True,
+        "cm1/collectors/cm1/listing": listing,
+    }
+
+
+AT = {"MyAddress": "<10.0.0.4:9618>"}
+NO_UNIT = {"LoadState": "not-found"}
+DISABLED = {"LoadState": "loaded", "ActiveState": "active", "UnitFileState": "disabled"}
 HOSTS = ("ap", "ep1", "ep2")
 REFUSED = {"ep1/collectors/cm1/refused": True, "ep1/collectors/cm1/versions": {}}
 BOTH_REFUSE = REFUSED | {"ep1/collectors/cm2/refused": True, "ep1/collectors/cm2/versions": {}}
@@ -190,6 +202,29 @@ CASES = {
     ),
     "the same value": ({"ep1/rivals": [rival("ALLOW_READ", value=digest("*"))]}, {}),
     "an operator's file": ({"ep1/rivals": [rival("ALLOW_READ", deliberate=True)]}, {"config.on_call?": "ep1"}),
+    "a denial, not those whom it hits": (
+        {"cm1/rivals": [rival("DENY_ADVERTISE_STARTD")], "ep1/collectors/cm1/denied": ["ADVERTISE_STARTD"]},
+        {"config.overridden": "cm1"},
+    ),
+    "connections that were not tried": ({"ap/connections": {"ep1": "untried"}}, {"network.untried?": "ap"}),
+    "a pending restart is no reason to refuse": (
+        {"ap/connections": {"ep1": "refused"}, "ep1/service/restart_for": ["NUM_CPUS"]},
+        {"network.blocked": "ap", "service.restart": "ep1"},
+    ),
+    "unless it moves the port": (
+        {"ap/connections": {"ep1": "refused"}, "ep1/service/restart_for": ["SHARED_PORT_PORT"]},
+        {"service.restart": "ep1"},
+    ),
+    "a missing XRootD": ({"ep1/units": {"larkpool-xrootd.service": NO_UNIT}}, {"daemons.stopped": "ep1"}),
+    "a disabled GridFTP": ({"ep1/units": {"larkpool-gridftp.service": DISABLED}}, {"daemons.disabled?": "ep1"}),
+    "Open vSwitch's other name": ({"ep1/units": {"openvswitch.service": NO_UNIT}}, {}),
+    "a host that the manager lists": (
+        joined({"ep1": [{"MyType": "Machine", **AT}, {"MyType": "DaemonMaster", **AT}]}),
+        {},
+    ),
+    "one that it doesn't": (joined({}), {"collector.missing": "ep1"}),
+    "one that started after the listing": (joined({}) | {"cm1/../time": NOW - 9000}, {}),
+    "a listing that failed": (joined(None), {}),
     "few ports": ({"ap/ports/0/used": 91}, {"resources.ports?": "ap"}),
     "no ports": ({"ap/ports/0/used": 99}, {"resources.ports": "ap"}),
     "few descriptors": ({"ap/service/daemons/SCHEDD/open_files": 750}, {"resources.files?": "ap"}),
@@ -211,6 +246,24 @@ def test_an_unreachable_host_hides_its_symptoms_only_when_it_is_examined(healthy
     assert [each["check"] for each in judged(records)["findings"]] == ["host.unreachable"]
     del records["ep1"]
     assert [each["check"] for each in judged(records)["findings"]] == ["network.blocked"]
+
+
+def test_nobody_negotiates_when_the_active_manager_is_lost(healthy):
+    records = changed(healthy, {})
+    records["cm1"] = {"brief": records["cm1"]["brief"], "failure": "no route"}
+    assert [each["check"] for each in judged(records)["findings"]] == ["host.unreachable", "service.none_active"]
+    del records["cm1"]
+    assert judged(records)["findings"] == []
+
+
+@pytest.mark.parametrize(("dead", "told"), [(["cm2"], True), (["cm1", "cm2"], False)])
+def test_only_the_loss_of_every_controller_explains_an_agent_without_one(healthy, dead, told):
+    status = {"warnings": ["no controller is in reach"], "problem": "", "drift": [], "current": True, "pending": False}
+    changes = {"ep1/daemons": {"agent": status}, "ep1/../brief/settings": {"agent": {}}}
+    changes |= {"ep1/../brief/controllers": ["cm1", "cm2"]}
+    changes |= everyone("units", {"larkpool-controller.service": NO_UNIT}, dead)
+    found = [each["check"] for each in judged(changed(healthy, changes))["findings"]]
+    assert found == ["daemons.no_controller"] * told + ["daemons.stopped"]
 
 
 def test_a_host_outside_the_pool_meets_none_of_its_checks():

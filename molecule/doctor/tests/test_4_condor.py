@@ -23,6 +23,23 @@ def test_stray_file(lab, doctor, broken):
         assert cause == f"{stray} overrides the planned MASTER_NEW_BINARY_RESTART, STARTD.SLOT_TYPE_1"
 
 
+def test_overrides_by_other_ways(lab, doctor, broken):
+    stray, local = f"{CONFIG}/99-stray.conf", "/run/site"
+    lab["ep2"].run(f"mkdir -p {local}/more")
+    lab["ep2"].write(f"{local}/included", "UID_DOMAIN = x\nSTART = $(START) && true\n")
+    lab["ep2"].write(f"{local}/more/00-first", "SLOT_TYPE_1 = 50%\n")
+    text = f"include : {local}/included\nDENY_WRITE = nobody@x\nif true\nSTARTD.ALLOW_READ = x\nendif\n"
+    lab["ep2"].write(stray, text)
+    root = "/etc/condor/condor_config"
+    how = f"cp -p {root} {local}/kept; echo 'LOCAL_CONFIG_DIR = {CONFIG}, {local}/more' >> {root}"
+    with broken("ep2", how, f"cp -p {local}/kept {root}; rm -r {stray} {local}", "ep2"):
+        assert [each["cause"] for each in doctor("--limit=ep2")] == [
+            f"{stray} overrides the planned ALLOW_WRITE (with DENY_WRITE), STARTD.ALLOW_READ",
+            f"{local}/included overrides the planned UID_DOMAIN",
+            f"{local}/more/00-first overrides the planned SLOT_TYPE_1",
+        ]
+
+
 def test_edited_and_unreadable_files(lab, doctor, broken):
     file = f"{CONFIG}/10-larkpool-pool.conf"
     with broken("ep2", f"echo 'EDITED = 1' >> {file}", f"sed -i '/^EDITED/d' {file}", "ep2"):

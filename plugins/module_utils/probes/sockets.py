@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import socket
@@ -10,11 +11,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.survey import CONNECT_SECONDS, Survey
 
 KERNEL_RANGE = "net.ipv4.ip_local_port_range"
-REFUSED, SILENT, NO_NAME = "refused", "silent", "no name"
+REFUSED, SILENT, NO_NAME, UNTRIED = "refused", "silent", "no name", "untried"
 _AT_ONCE = 128
 _TIME_WAIT = "06"
 
@@ -49,8 +52,24 @@ def knock(address: str, port: int) -> str:
 
 
 def connections(survey: Survey) -> dict[str, str]:
-    """By host, those that fail. Where thousands are silent, the first of them stand for the rest."""
+    """By host, those that fail, or for which no time is left. Port 0 stands for the one that the host advertises."""
     targets, deadline = survey.questions["targets"], time.monotonic() + survey.timeout
+    advertised = {} if all(port for _, port in targets.values()) else _advertised_ports(survey)
+
+    def fault_of(name: str) -> str:
+        address, port = targets[name]
+        port = port or advertised.get(name)
+        return knock(address, port) if port and time.monotonic() < deadline else UNTRIED
+
     with ThreadPoolExecutor(_AT_ONCE) as threads:
-        faults = threads.map(lambda target: knock(*target) if time.monotonic() < deadline else "", targets.values())
-        return {name: fault for name, fault in zip(targets, faults) if fault}
+        return {name: fault for name, fault in zip(targets, threads.map(fault_of, targets)) if fault}
+
+
+def _advertised_ports(survey: Survey) -> dict[str, int | None]:
+    """Each master's, which lies in the same range as those of its other daemons."""
+    found = {}
+    for line in survey.tool("condor_status", "-master", "-af", "LarkpoolHost", "MyAddress")[1].splitlines():
+        name, _, address = line.partition(" ")
+        with contextlib.suppress(ValueError):
+            found[unquote(name)] = sinful.parse(address).port
+    return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import transfer_files
@@ -20,6 +20,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.daemons i
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.survey import digest
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import collector_tree, paths
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.checks.network import ADDRESS_KNOBS
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.managers import negotiators
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.planner import Plan
@@ -77,6 +78,9 @@ def _add_pool(brief: Brief, host: Host, site: Site, planned: Mapping[str, Any], 
     socket = collector_tree.child_of(host, site)
     brief["questions"] |= {
         "knobs": sorted({*knobs, *ADDRESS_KNOBS}),
+        "name": host.name,
+        "listers": [manager.name for manager in site.central_managers if manager.name in chosen],
+        "doors": {manager.name: [*place(manager, site).doors.values()] for manager in site.central_managers},
         "rights": [right for right in rights if right != "READ"],
         "collectors": {
             manager.name: {**found._asdict(), "sock": socket}
@@ -85,7 +89,7 @@ def _add_pool(brief: Brief, host: Host, site: Site, planned: Mapping[str, Any], 
         },
         "targets": {
             target.name: list(found)
-            for target, found in paths.direct_targets(host, site)
+            for target, found in (*paths.direct_targets(host, site), *_without_shared_port(host, site))
             # The probe of a collector covers the way to it.
             if target.name in chosen and not (target.is_central_manager and found == paths.endpoint(host, target, site))
         },
@@ -101,7 +105,8 @@ def _add_pool(brief: Brief, host: Host, site: Site, planned: Mapping[str, Any], 
         "port": at.port,
         "is_manager": host.is_central_manager,
         "version": planned["pool"]["package"]["version"],
-        "partners": _partners(host, site),
+        "managers": [manager.name for manager in site.central_managers],
+        "partners": _partners(host, site, planned),
     }
 
 
@@ -109,8 +114,19 @@ def _assignments(text: str) -> list[tuple[str, str]]:
     return [(knob, "" if extends(knob, value) else digest(value)) for knob, value in assignments(text)]
 
 
-def _partners(host: Host, site: Site) -> dict[str, list[str]]:
-    """By daemon, the hosts that may run it in this one's place."""
-    groups = {"NEGOTIATOR": host.is_central_manager and site.central_managers}
-    groups["SCHEDD"] = host.is_access_point and site.access_points
-    return {daemon: [each.name for each in hosts] for daemon, hosts in groups.items() if hosts}
+def _without_shared_port(host: Host, site: Site) -> Iterator[tuple[Host, paths.Endpoint]]:
+    """The workers that an access point calls at ports of their own choosing."""
+    for worker in site.execute_points if host.is_access_point else ():
+        direct = worker is not host and not place(worker, site).port and worker.name not in paths.registered(site)
+        if direct and (found := paths.endpoint(host, worker, site)):
+            yield worker, found
+
+
+def _partners(host: Host, site: Site, planned: Mapping[str, Any]) -> dict[str, list[str]]:
+    """By daemon, the hosts of which one runs it, this one among them."""
+    found = {}
+    if host.is_central_manager:
+        found["NEGOTIATOR"] = [manager.name for manager in negotiators(site)]
+    if (failover := planned.get("pool_failover", {})).get("enabled"):
+        found["SCHEDD"] = sorted([host.name, *failover["peers"]])
+    return found

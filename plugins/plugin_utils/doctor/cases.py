@@ -62,6 +62,17 @@ class Case:
         """Whether it is already found that no HTCondor answers there."""
         return self.ails("host.reached", "config.readable", "service.running", on=host)
 
+    def ads(self, manager: str) -> list[dict[str, Any]] | None:
+        """This host's ads in a manager's collector, and the collector's own. None if they are not known."""
+        answer = self.seen["collectors"][manager]
+        if not answer.get("joined"):
+            return answer.get("ads")
+        lister = self.ward.case(manager)
+        listing = lister.seen.get("collectors", {}).get(manager, {}).get("listing") if lister else None
+        if listing is None:
+            return None
+        return [*answer["ads"], *listing.get(self.seen["settings"]["FULL_HOSTNAME"].lower(), ())]
+
     def _run(self, name: str) -> list[Finding]:
         if name not in self._found:
             check, probes = checks()[name]

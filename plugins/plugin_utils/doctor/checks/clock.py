@@ -33,8 +33,8 @@ def check_managers(case: Case) -> Iterator[Finding]:
 def _offsets(case: Case) -> dict[str, float]:
     """By manager. An ad says when it was sent, and the collector adds when it came."""
     found = {}
-    for name, answer in case.seen.get("collectors", {}).items():
-        ads = [ad for ad in answer.get("ads", ()) if ad["MyType"] != "Collector" and "MyCurrentTime" in ad]
+    for name in case.seen.get("collectors", {}):
+        ads = [ad for ad in case.ads(name) or () if ad["MyType"] != "Collector" and "MyCurrentTime" in ad]
         if ads:
             found[name] = min((ad["MyCurrentTime"] - ad["LastHeardFrom"] for ad in ads), key=abs)
     return found

@@ -38,15 +38,18 @@ def check_listed(case: Case, settings: dict[str, str], service: Any, collectors:
     interval = int(settings["UPDATE_INTERVAL"]) if settings["UPDATE_INTERVAL"].isdecimal() else 300
     alike: dict[tuple[str, bool], list[str]] = {}
     for name, answer in collectors.items():
-        if answer.keys() & TROUBLES:
+        if answer.keys() & TROUBLES or (ads := case.ads(name)) is None:
             continue
         running = {daemon: found for daemon in AD_TYPES if (found := service["daemons"].get(daemon))}
-        listing = {ad["MyType"] for ad in answer["ads"]}
+        listing = {ad["MyType"] for ad in ads}
         ages = {daemon: found["age"] for daemon, found in running.items() if AD_TYPES[daemon] not in listing}
-        missing = [daemon.lower() for daemon, age in ages.items() if age > _FIRST_AD]
+        # In a large pool, the manager may have had its turn minutes ago.
+        lister = case.ward.case(name) if answer.get("joined") else None
+        lag = max(case.record["time"] - lister.record["time"], 0) if lister else 0
+        missing = [daemon.lower() for daemon, age in ages.items() if age - lag > _FIRST_AD]
         if missing and not case.ails("service.daemons", "resources.files", on=name):
             # The first update after a restart is lost, on a session that the collector no longer knows.
-            restarted = _collector_age(case, answer["ads"]) < min(2 * interval + _FIRST_AD, max(ages.values()))
+            restarted = _collector_age(case, ads) < min(2 * interval + _FIRST_AD, max(ages.values()))
             alike.setdefault((listed(missing), restarted), []).append(name)
     for (daemons, restarted), names in alike.items():
         cause = f"the collector on {listed(names)} doesn't list its {daemons}"

@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.extra_collectors import DETOUR_FILE, RETIRED_FILE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_FILE
+from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.config import allowance
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.checks.network import ADDRESS_KNOBS
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import RUN_SITE, WARNING, Finding
@@ -43,7 +44,8 @@ def check_overrides(case: Case, rivals: list[dict[str, Any]]) -> Iterator[Findin
         knobs = [rival["knob"] for rival in its]
         if all(knob.rpartition(".")[2] in ADDRESS_KNOBS for knob in knobs) and case.ails("network.address"):
             continue
-        cause = f"{file} overrides the planned {listed(knobs, 6)}"
+        named = [f"{allowance(knob)} (with {knob})" if _denies(case, knob) else knob for knob in knobs]
+        cause = f"{file} overrides the planned {listed(named, 6)}"
         if its[0]["deliberate"]:
             yield Finding("config.on_call", cause, "when it has served, condor_config state=absent removes it", WARNING)
         else:
@@ -60,5 +62,11 @@ def overrides(case: Case, rivals: list[dict[str, Any]]) -> Iterator[dict[str, An
         wins = rival["last"] or rival["knob"] not in planned
         name = rival["file"].rpartition("/")[2]
         after = {step for step in ("set", "extended") if step in ours and (wins or name > ours[step])}
-        if ("set" in after and rival["value"] != ours["value"]) or ("extended" in after and rival["written"]):
+        replaces = "set" in after and rival["value"] != ours["value"]
+        if replaces or ("extended" in after and rival["written"]) or _denies(case, rival["knob"]):
             yield rival
+
+
+def _denies(case: Case, knob: str) -> bool:
+    planned = case.brief["knobs"]
+    return allowance(knob) in planned and planned.keys().isdisjoint((knob, knob.rpartition(".")[2]))

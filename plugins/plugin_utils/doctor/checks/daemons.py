@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.daemon_service import OVS_UNITS
 from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import CONTROLLER, DAEMONS, REPORT_PORT
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import FAULT, RUN_SITE, WARNING, Finding
@@ -19,13 +20,13 @@ def check_units(case: Case, units: dict[str, dict[str, str]]) -> Iterator[Findin
         title = titles.get(unit, unit)
         if state["LoadState"] == "not-found":
             # Open vSwitch's unit has another name on each distribution.
-            if unit in titles:
+            if unit not in OVS_UNITS:
                 yield Finding("daemons.stopped", f"{title} is not installed", RUN_SITE)
         elif state["ActiveState"] != "active":
             yield Finding(
                 "daemons.stopped", f"{title} is not running", f"`journalctl -u {unit}` says why; then {RUN_SITE}"
             )
-        elif unit in titles and state["UnitFileState"] != "enabled":
+        elif unit not in OVS_UNITS and state["UnitFileState"] != "enabled":
             yield Finding("daemons.disabled", f"{title} would not start after a reboot", RUN_SITE, WARNING)
 
 
@@ -73,7 +74,7 @@ def check_warnings(case: Case, daemons: dict[str, Any]) -> Iterator[Finding]:
         journal = f"see `journalctl -u {DAEMONS[name].unit}`"
         for warning in status.get("warnings", ()):
             if warning.startswith(_NO_CONTROLLER):
-                if not (any(map(is_dead, controllers)) or case.ails("certificates.dates")):
+                if not (all(map(is_dead, controllers)) or case.ails("certificates.dates")):
                     remedy = f"see that the controller runs, and that its TCP port {REPORT_PORT} is open"
                     yield Finding("daemons.no_controller", warning, remedy)
             elif name == CONTROLLER.name and (_NO_PEER in warning or _NO_SWITCH in warning):

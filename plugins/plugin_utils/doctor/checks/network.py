@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.pool import AD_TYPES, TROUBLES
-from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.sockets import NO_NAME, REFUSED, SILENT
+from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.sockets import NO_NAME, REFUSED, SILENT, UNTRIED
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import FAULT, WARNING, Finding
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
@@ -20,6 +20,11 @@ ADDRESS_KNOBS = (
     "ENABLE_IPV4",
     "ENABLE_IPV6",
 )
+_MOVING_KNOBS = {
+    *ADDRESS_KNOBS,
+    *("USE_SHARED_PORT", "SHARED_PORT_ARGS", "COLLECTOR_PORT", "IN_LOWPORT", "IN_HIGHPORT"),
+    *("BIND_ALL_INTERFACES", "PRIVATE_NETWORK_INTERFACE"),
+}
 _OPEN = "open that port in the firewalls on the way, or describe them in pool_zones"
 _MEANINGS = {
     SILENT: ("get no answer: a firewall drops them, or the other host is down", _OPEN),
@@ -36,12 +41,24 @@ def check_paths(case: Case, connections: dict[str, str], collectors: dict[str, A
     }
     alike: dict[tuple[int, str], list[str]] = {}
     for name, how in sorted(failed.items()):
-        moved = case.ails("network.address", "service.pending", "config.files", on=name) and how[1] == REFUSED
-        if not (case.is_down(name) or moved):
-            alike.setdefault(how, []).append(name)
+        if not (case.is_down(name) or (how[1] == REFUSED and _listens_elsewhere(case, name))):
+            alike.setdefault((0, UNTRIED) if how[1] == UNTRIED else how, []).append(name)
+    if untried := alike.pop((0, UNTRIED), None):
+        cause = f"{len(untried):,} of its {len(asked['targets']):,} connections were not tried: to {listed(untried)}"
+        remedy = "raise the timeout or use --limit; a host without a shared port must also be in the collector"
+        yield Finding("network.untried", cause, remedy, WARNING)
     for (port, fault), names in alike.items():
         meaning, remedy = _MEANINGS.get(fault, (f"fail with '{fault}'", f"mend the route, or {_OPEN}"))
-        yield Finding("network.blocked", f"connections to TCP port {port} of {listed(names)} {meaning}", remedy)
+        where = f"TCP port {port}" if port else "the port range"
+        yield Finding("network.blocked", f"connections to {where} of {listed(names)} {meaning}", remedy)
+
+
+def _listens_elsewhere(case: Case, name: str) -> bool:
+    """Whether another finding explains why a host is not at its planned port."""
+    other = case.ward.case(name)
+    waiting = other.seen.get("service", {}).get("restart_for", ()) if other else ()
+    moving = any(knob.rpartition(".")[2] in _MOVING_KNOBS for knob in waiting)
+    return moving or case.ails("network.address", "config.files", on=name)
 
 
 def check_address(case: Case, service: dict[str, Any], address: dict[str, Any], collectors: Any) -> Iterator[Finding]:
@@ -51,9 +68,9 @@ def check_address(case: Case, service: dict[str, Any], address: dict[str, Any], 
         name: _wrong(case, text) for name, text in address["own"].items() if text and service["daemons"].get(name)
     }
     for daemon, kind in AD_TYPES.items():
-        for answer in collectors.values() if service["daemons"].get(daemon) else ():
+        for manager in collectors if service["daemons"].get(daemon) else ():
             # A pilot's or a CE's daemons may share the machine, so one right ad is enough.
-            found = [_wrong(case, ad.get("MyAddress", "")) for ad in answer.get("ads", ()) if ad["MyType"] == kind]
+            found = [_wrong(case, ad.get("MyAddress", "")) for ad in case.ads(manager) or () if ad["MyType"] == kind]
             if found and all(found):
                 faults[daemon] = found[0]
     stray = [each for each in case.seen.get("rivals", ()) if each["knob"].rpartition(".")[2] in ADDRESS_KNOBS]

@@ -49,14 +49,16 @@ def check_elected(case: Case, service: Service) -> Iterator[Finding]:
         answers = {each.name: each.seen["service"] for each in partners if each and "service" in each.seen}
         sharing = {name: its for name, its in answers.items() if its["elected"].get(daemon) == seat}
         active = [name for name, its in sharing.items() if its["daemons"][daemon]]
+        down = [each.name for each in partners if each and each.name not in answers and each.is_down()]
         if len(active) > 1:
             cause = f"{listed(active)} each run the {daemon.lower()}, of which there must be one"
             yield Finding("service.two_active", cause, "mend the network or the shared spool between them")
-        elif partners and not active and len(answers) == len(partners):
+        elif partners and not active and len(answers) + len(down) == len(partners):
             if any(case.ails("service.guards", "service.daemons", on=name) for name in sharing):
                 continue
             remedy = "a takeover may be under way; if this stays, see MasterLog and HADLog"
-            yield Finding("service.none_active", f"no host runs the {daemon.lower()}", remedy)
+            cause = f"no host runs the {daemon.lower()}" + f", unless it is {listed(down)}, out of reach" * bool(down)
+            yield Finding("service.none_active", cause, remedy)
 
 
 def check_pending(case: Case, service: Service) -> Iterator[Finding]:

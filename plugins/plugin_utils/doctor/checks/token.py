@@ -68,7 +68,7 @@ def check_accepted(case: Case, collectors: dict[str, Any]) -> Iterator[Finding]:
 
 
 def check_managers(case: Case, trust: dict[str, str]) -> Iterator[Finding]:
-    others = filter(None, map(case.ward.case, case.brief["partners"]["NEGOTIATOR"]))
+    others = filter(None, map(case.ward.case, case.brief["managers"]))
     if not case.ails("token.files") and any(
         each.seen.get("trust", trust)["digest"] != trust["digest"] and not each.ails("token.files") for each in others
     ):
@@ -81,7 +81,8 @@ def check_allowed(case: Case, collectors: dict[str, Any]) -> Iterator[Finding]:
         if "denied" not in answer or case.ails("token.claims") or case.ails("config.files", on=name):
             continue
         manager = case.ward.case(name)
-        if manager and any("ALLOW_" in each["knob"] for each in overrides(manager, manager.seen.get("rivals", []))):
+        rivals = overrides(manager, manager.seen.get("rivals", [])) if manager else ()
+        if any("ALLOW_" in each["knob"] or "DENY_" in each["knob"] for each in rivals):
             continue
         knobs = listed(f"ALLOW_{level}" for level in answer["denied"])
         cause = f"{name} knows its token, but *@{case.brief['claims']['domain']} is not in {knobs} there, or is denied"
