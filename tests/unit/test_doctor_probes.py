@@ -73,7 +73,7 @@ def test_only_the_manager_makes_a_query_that_forks(open_ports):
     answer, made = queries("cm")
     assert (made, [*answer["listing"]]) == ([("-collector", False), ("-any", False)], ["ep"])
     assert queries("ep")[1] == [("-collector", False)]
-    assert queries("ep", ["ep"])[1] == [("-collector", False), ("-master", True), ("-startd", True)]
+    assert queries("ep", ["ep"])[1] == [("-collector", False), ("-master", True), ("-constraint", True)]
 
 
 @pytest.mark.parametrize("reports_to", ["10.1.0.1:9618", "10.1.0.1:9618?sock=collector1"])

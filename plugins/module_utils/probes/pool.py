@@ -65,7 +65,9 @@ def _ads(survey: Survey, manager: str, collector: sinful.Sinful) -> dict[str, An
     if manager not in survey.questions["listers"]:
         own = f"Machine == {classad_string(survey.knobs['FULL_HOSTNAME'])} && {_ONE_SLOT}"
         for daemon in sorted(survey.knobs.daemons & AD_TYPES.keys()):
-            ads += query(f"-{daemon.lower()}", "-constraint", own, "-limit", "9")
+            # Slots are the default, and -startd would give the daemon's own ad.
+            table = () if daemon == "STARTD" else (f"-{daemon.lower()}",)
+            ads += query(*table, "-constraint", own, "-limit", "9")
         return {"ads": ads}
     if manager != survey.questions["name"]:
         return {"ads": ads, "joined": True}
