@@ -43,9 +43,10 @@ class ActionModule(KeyAction):
         more["trusted"] = trusted if more.get("end_sessions") else []
         return {**plain, "trust": trust.dumps(), "holders": holders, "report": report, **more}
 
-    def missed(self) -> dict[str, Any]:
-        silent = listed([*self.found.silent_managers])
-        return {"incomplete": f"{silent} could not be told: when it is back, run site on it."} if silent else {}
+    def missed(self, concerned: str) -> dict[str, Any]:
+        silent = listed(key_operations.untold(self.found, concerned))
+        remedy = "when it is back, run site on it and the central managers"
+        return {"incomplete": f"{silent} could not be told: {remedy}."} if silent else {}
 
     def members(self) -> list[str]:
         """The hosts that have a token."""
@@ -62,14 +63,17 @@ class ActionModule(KeyAction):
         return host_tokens.key_file(self.variables["hostvars"][self.managers[0]].get("pool_signing_key"))
 
     def begin_rotation(self) -> dict[str, Any]:
-        return self.result(key_operations.begin_rotation(self.found, self.vault_key()))
+        leaked = self.option("pool_retire_old_key")
+        return self.result(key_operations.begin_rotation(self.found, self.vault_key(), leaked))
 
     def end_rotation(self) -> dict[str, Any]:
-        self.found.trust = trust = self.decided()
-        force = self.option("pool_retire_old_key")
+        trust, force = self.decided(), self.option("pool_retire_old_key")
+        is_stale = force and trust.current in self.found.trust.keys
+        stale = " That key predates this run: if it may have leaked, put a new secret in pool_signing_key and repeat."
+        self.found.trust = trust
         if not trust.rotating:
             more = " To rotate it, put a new secret in pool_signing_key first." if self.vault_key() else ""
-            report = f"The pool's only key is {trust.current}.{more}"
+            report = f"The pool's only key is {trust.current}.{stale if is_stale else more}"
             return self.result(trust, report, end_sessions=force, holders=self.found.managers if force else [])
         hostvars = self.variables["hostvars"]
         behind = [name for name in self.members() if not trust.revocation({"host": name})]
@@ -82,7 +86,8 @@ class ActionModule(KeyAction):
             )
             return self.result(trust, report, holders=[])
         mend = f" Cut off until site runs on them, or they are invited anew: {holdouts}." if holdouts else ""
-        report = f"The old key is retired, and the pool's key is {trust.current}. Make a new backup.{mend}"
+        report = f"The old key is retired, and the pool's key is {trust.current}.{stale * is_stale}"
+        report += f" Make a new backup.{mend}"
         return self.result(trust.without_old_keys(), report, end_sessions=force)
 
     def revoke_host(self) -> dict[str, Any]:
@@ -98,6 +103,8 @@ class ActionModule(KeyAction):
             key_operations.as_invited(typed, trust, self.inventory),
             self.option("pool_revoke_compromised"),
         )
+        hosts = {host: self.plan(host)["security"]["addresses"] for host in (*self.managers, *self.members())}
+        key_operations.refuse_alias(name, self.found, hosts, self.ads().get(name, ()))
         asked = self.asked("__pool_keys_departing")
         own: dict[str, Any] = next((answer for answer in asked if "claims" in answer), {})
         if own.get("queued"):
@@ -116,7 +123,7 @@ class ActionModule(KeyAction):
             report += " The host itself was left as it is."
         trust = trust.revoke(name, machines or {name})
         evict = list(trust.revoked[name].machines) if compromised else []
-        return self.result(trust, report, evict=evict, remove=[own["item"]] if own else [], **self.missed())
+        return self.result(trust, report, evict=evict, remove=[own["item"]] if own else [], **self.missed(name))
 
     def machines(self, name: str, own: dict[str, Any]) -> set[str]:
         told = [str(own["claims"].get("sub", "")).partition("@")[0]] if own else []
@@ -137,7 +144,7 @@ class ActionModule(KeyAction):
             raise key_operations.unknown(name, trust.revoked, "not revoked")
         report = f"{name} may have a new token, from site or a new invitation. Its earlier ones stay void."
         return self.result(
-            trust.admit(name, self.now), report, end_sessions=trust.revoked[name].barred, **self.missed()
+            trust.admit(name, self.now), report, end_sessions=trust.revoked[name].barred, **self.missed(name)
         )
 
     def invite_guest(self) -> dict[str, Any]:
@@ -179,7 +186,6 @@ class ActionModule(KeyAction):
             offer.instructions.format(directory=directory),
             directory=str(directory),
             files={**offer.files, offer.token_file: f"{token}\n"},
-            holders=self.found.managers,
         )
 
     def write_invitation(self) -> dict[str, Any]:

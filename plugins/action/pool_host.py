@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
@@ -46,17 +47,19 @@ class ActionModule(ActionBase):
     def _first(self, args: dict[str, Any]) -> dict[str, Any]:
         self._refuse_play_variables()
         result, security = self._call(args), self._plan["security"]
-        if result.get("failed") or not result["needs"]:
+        if result.get("failed"):
             return result
         # A manager that has been rebuilt learns from the access points who is revoked.
-        result["ask"] = security["issuers"] + (security["witnesses"] if result["is_new"] else [])
+        result["ask"] = security["issuers"] + (security["witnesses"] if result.get("is_new") else [])
         if result["needs"] != "token":
             return result
         result["claims"] = claims_for(
             self._name, result["machine"], security["claims"], self._variables["groups"]["all"]
         )
         # Any later token is a manager's to give, who knows of revocations, and of a new key in Vault not yet in use.
-        if not result["is_new"] or self._task.check_mode or not (token := self._from_vault(result["claims"])):
+        # So is an access point's first, which comes with the revocations.
+        is_plain = result["is_new"] and idtokens.USER_KEY not in security["keys"]
+        if not is_plain or self._task.check_mode or not (token := self._from_vault(result["claims"])):
             return result
         second = self._call(args | {"token": token})
         return second | {"needs": "", "diff": [result["diff"], second.get("diff", {})]}
@@ -106,7 +109,11 @@ class ActionModule(ActionBase):
                 raise CondorError(revoked)
             return {}  # by then that manager has heard of any admission that it missed
         if signed := [answer for answer in answers if answer.get("secret")]:
-            return {"token": max(signed, key=lambda answer: answer["generation"])["secret"]}
+            newest = {"token": max(signed, key=lambda answer: answer["generation"])["secret"]}
+            if idtokens.USER_KEY not in self._plan["security"]["keys"]:
+                return newest
+            ledgers = (Trust.loads(answer["ledger"]) for answer in signed)
+            return newest | {"trust": functools.reduce(Trust.merged, ledgers).dumps()}
         if previous["can_wait"]:
             Display().warning(
                 f"{self._name} keeps a token that is due, as {silent[0] if silent else 'no key is there'}"
@@ -119,14 +126,22 @@ class ActionModule(ActionBase):
         from ansible_collections.larkpool.htcondor.plugins.plugin_utils.key_operations import Survey
 
         security = self._plan["security"]
-        heard = Survey.of(answers, security["issuers"]).trust
-        if heard.digest() == previous["digest"] and previous["can_wait"]:
+        survey = Survey.of(answers, security["issuers"])
+        heard = survey.trust
+        # A manager that has saved a record never asks the access points again.
+        unheard = survey.silent_access_points and not (survey.access_points or survey.managers)
+        if unheard:
+            Display().warning(
+                f"{self._name} has no record of revocations, and no access point answers. If it was rebuilt, it admits"
+                " revoked hosts until site has run on it with an access point up."
+            )
+        if (unheard or heard.digest() == previous["digest"]) and previous["can_wait"]:
             return {"needs": ""}
         if heard.keys or previous["can_wait"]:
             return {"trust": heard.dumps()}
         # Only when every other manager is known to have no key, and only on one of them.
         if security["first_manager"] and not silent:
-            return {"trust": heard.dumps(), "keys_to_make": security["keys"]}
+            return {"trust": None if unheard else heard.dumps(), "keys_to_make": security["keys"]}
         return None
 
     def _key(self, variable: str) -> bytes:

@@ -41,7 +41,7 @@ class ActionModule(KeyAction):
             )
         found = self.step("look")
         trust = Trust.loads(found["trust"])
-        if not found["records"] or not (trust.keys if self.is_manager else found["user_key"]):
+        if not found["in_use"] or not (trust.keys if self.is_manager else found["user_key"]):
             raise CondorError(
                 f"{self.name} has no HTCondor or no key, and an empty backup would hide the last good one."
             )
@@ -70,7 +70,7 @@ class ActionModule(KeyAction):
 
         def is_done(part: str) -> bool:
             return (
-                not self.overwrite and found["records"].get(part) and found["restored"].get(part) == backup.digest(part)
+                not self.overwrite and found["in_use"].get(part) and found["restored"].get(part) == backup.digest(part)
             )
 
         return backup, found, [part for part in self.parts if part != KEYS and not is_done(part)]
@@ -78,8 +78,7 @@ class ActionModule(KeyAction):
     def restore_keys(self) -> dict[str, Any]:
         """Every check comes first, that of the archives too, so that a refusal changes nothing."""
         backup, found, archives = self.open()
-        nouns = {QUEUE: "job(s) in its queue", ACCOUNTANT: "users' priorities"}
-        in_use = [f"{count} {nouns[part]}" for part in archives if (count := found["records"].get(part))]
+        in_use = [what for part in archives if (what := found["in_use"].get(part))]
         for part in archives:
             sum(map(len, backup.pieces(part)))
         if KEYS in self.parts:

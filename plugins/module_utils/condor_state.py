@@ -32,7 +32,6 @@ class State:
     """A daemon's log of ClassAd transactions, which it only appends to or replaces by a rename."""
 
     RECORD: re.Pattern[bytes]
-    WHAT: str
 
     def __init__(self, spool: Path, log: Path) -> None:
         self.spool, self.log = spool, log
@@ -43,6 +42,10 @@ class State:
             return 0
         with self.log.open("rb") as file:
             return sum(1 if match[1] == b"1" else -1 for match in map(self.RECORD.match, file) if match)
+
+    def in_use(self) -> str:
+        """What a restore would displace, if anything."""
+        raise NotImplementedError
 
     def others(self) -> list[str]:
         """What belongs to it in the spool."""
@@ -84,10 +87,15 @@ class State:
 
 class Queue(State):
     RECORD = re.compile(rb"10([12]) [1-9]\d*\.\d+\s")
-    WHAT = "job(s)"
 
     def __init__(self) -> None:
         super().__init__(Path(_knob("SCHEDD", "SPOOL")), Path(_knob("SCHEDD", "JOB_QUEUE_LOG")))
+
+    def in_use(self) -> str:
+        """An empty queue too, as it is all that tells that the backup's jobs have ended."""
+        if jobs := self.records():
+            return f"{jobs} job(s) in its queue"
+        return "an empty queue, whose ended jobs would run again" if self.log.exists() else ""
 
     def is_other(self, name: str) -> bool:
         return name.isdecimal() or name == "spool_version"
@@ -98,11 +106,13 @@ class Queue(State):
 
 class Accountant(State):
     RECORD = re.compile(rb"10([12]) Customer\.\S+@")
-    WHAT = "users' priorities"
 
     def __init__(self) -> None:
         spool = Path(_knob("NEGOTIATOR", "SPOOL"))
         super().__init__(spool, Path(_knob("NEGOTIATOR", "ACCOUNTANT_DATABASE_FILE") or spool / "Accountantnew.log"))
+
+    def in_use(self) -> str:
+        return f"{users} users' priorities" if (users := self.records()) else ""
 
 
 def need_room(where: Any, size: int) -> None:

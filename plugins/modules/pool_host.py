@@ -56,7 +56,11 @@ is_new:
 digest:
   description: Of the host's keys and revocations. Equal on managers that agree.
   type: str
-  returned: when a key or the ledger is needed
+  returned: on access points, and when a key is needed
+bars_hosts:
+  description: Whether its record shuts any host out.
+  type: bool
+  returned: on managers and access points
 configured:
   description: Whether the host has Larkpool's configuration.
   type: bool
@@ -107,6 +111,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.daemons import A
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import address_file
 from ansible_collections.larkpool.htcondor.plugins.module_utils.network_rules import LIVE_FILE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.node_bandwidth import bandwidth_files
+from ansible_collections.larkpool.htcondor.plugins.module_utils.outside_claims import closing_files
 from ansible_collections.larkpool.htcondor.plugins.module_utils.packages import PackageError, package_manager
 from ansible_collections.larkpool.htcondor.plugins.module_utils.trust import Trust, strangers
 
@@ -130,6 +135,7 @@ class PoolHost:
         if self.params["find_address"]:
             self.result["files"] = address_file(**self.params["find_address"])
         self.result["files"] |= bandwidth_files(self.params["files"].values())
+        self.result["files"] |= closing_files(self.params["files"])
         files = {**self.params["files"], **self.result["files"]}
         self.keys()
         self.package(files)
@@ -150,12 +156,15 @@ class PoolHost:
                 f"{socket.gethostname()} is no central manager but has {', '.join(map(str, found))}, which can sign for"
                 " a whole pool. Remove that once the central managers have their key."
             )
-        ledger = trust_store.ledger()
+        if idtokens.USER_KEY not in self.params["keys_needed"]:
+            return
+        ledger = trust_store.ledger().merged(heard or Trust())
+        self.result.update(bars_hosts=bool(ledger.barred_machines()), digest=ledger.digest())
         if heard:
-            trust_store.save_ledger(ledger.merged(heard), self.changes)
-        elif ledger.barred_machines() and idtokens.USER_KEY in self.params["keys_needed"]:
+            trust_store.save_ledger(ledger, self.changes)
+        elif ledger.barred_machines():
             # It may have been down when one of them was admitted again.
-            self.result.update(needs="ledger", can_wait=True, is_new=False, digest=ledger.digest())
+            self.result.update(needs="ledger", can_wait=True, is_new=False)
 
     def user_key(self) -> None:
         path, given = idtokens.KEY_DIR / idtokens.USER_KEY, base64.b64decode(self.params["user_key"] or "")
@@ -193,6 +202,7 @@ class PoolHost:
         if must_ask or not trust.keys:
             digest = "" if is_new or unknown else trust.digest()
             self.result.update(needs="key", can_wait=bool(trust.keys), is_new=is_new, digest=digest)
+        self.result["bars_hosts"] = bool(trust.barred_machines())
         if trust.rotating:
             self.module.warn("The pool's old key is still in force: finish with larkpool.htcondor.rotate_key.")
 

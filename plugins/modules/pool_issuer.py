@@ -43,6 +43,10 @@ generation:
   description: Of the newest key. It is less on a manager that has missed a rotation.
   type: int
   returned: with a token
+ledger:
+  description: The record less the keys, in JSON, for an access point to keep.
+  type: str
+  returned: with a token
 machines:
   description: The addresses of each machine.
   type: dict
@@ -66,7 +70,8 @@ def answer(params: dict[str, Any]) -> dict[str, Any]:
         tokens = trust.tokens(params["claims"], params["lifetime"])
     except CondorError as error:
         return {"revoked": str(error)}
-    return {"secret": tokens, "generation": max(trust.generations.values(), default=0)}
+    generation = max(trust.generations.values(), default=0)
+    return {"secret": tokens, "generation": generation, "ledger": trust.public().dumps()}
 
 
 def main() -> None:

@@ -70,11 +70,11 @@ USER_KEY = idtokens.KEY_DIR / idtokens.USER_KEY
 
 
 def look(params: dict[str, Any]) -> dict[str, Any]:
-    records = {part: state().records() for part, state in STATES.items()} if is_installed() else {}
+    in_use = {part: state().in_use() for part, state in STATES.items()} if is_installed() else {}
     return {
         "trust": trust_store.load().dumps(),
         "user_key": base64.b64encode(trust_store.read(USER_KEY)).decode(),
-        "records": records,
+        "in_use": in_use,
         "jobs": Service().jobs(),
         "restored": restored(),
     }
@@ -166,8 +166,8 @@ def swap(state: State, stage: Path, overwrite: bool) -> Path:
     try:
         if isinstance(state, Queue) and (lock := state.spool / "SCHEDD.lock").exists():
             raise CondorError(f"another access point holds {lock}: stop HTCondor there, or else remove that file")
-        if not overwrite and (records := state.records()):
-            raise CondorError(f"{records} {state.WHAT} have come meanwhile: see pool_restore_overwrite")
+        if not overwrite and (in_use := state.in_use()):
+            raise CondorError(f"the host has {in_use} by now: see pool_restore_overwrite")
         state.swap(stage, kept)
     finally:
         if was_running:

@@ -33,6 +33,7 @@ queued: {description: The jobs in this host's queue., type: int, returned: when 
 up_to_date: {description: Whether the host can do without the pool's old keys., type: bool, returned: when present}
 """
 
+import contextlib
 import socket
 from typing import Any
 
@@ -41,7 +42,12 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils import condor_st
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import is_installed
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import lock_host
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import Service, systemctl
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError, run, runs_daemon
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import (
+    CondorError,
+    is_standby,
+    run,
+    runs_daemon,
+)
 from ansible_collections.larkpool.htcondor.plugins.module_utils.trust_store import Changes, read
 
 PATH = idtokens.TOKEN_DIR / idtokens.HOST_TOKEN
@@ -63,12 +69,20 @@ def leave(module: AnsibleModule, changes: Changes) -> None:
             service.stop()
 
 
+def queued() -> int:
+    """The jobs that need this host. Those of a shared spool do, unless another host's schedd answers for them."""
+    with contextlib.suppress(CondorError):
+        if is_standby():
+            return 0
+    return condor_state.Queue().records()
+
+
 def apply(module: AnsibleModule, changes: Changes) -> dict[str, Any]:
     lock_host()
     text = read(PATH).decode(errors="replace")
     result: dict[str, Any] = {"claims": idtokens.claims_of(text), "key_id": idtokens.key_id(text)}
     if module.params["state"] == "departing" and is_installed() and runs_daemon("SCHEDD"):
-        result["queued"] = condor_state.Queue().records()
+        result["queued"] = queued()
     elif module.params["state"] == "absent":
         leave(module, changes)
     elif module.params["token"]:

@@ -23,9 +23,12 @@ class Survey:
     access_points: list[str] = field(default_factory=list)
     silent_managers: dict[str, str] = field(default_factory=dict)
     """With the cause."""
+    silent_access_points: list[str] = field(default_factory=list)
     unfinished: bool = False
     """Some manager has two keys."""
     rumoured_retired: frozenset[str] = frozenset()
+    rumoured_invited: Trust = field(default_factory=Trust)
+    """The invitations that access points remember. They can hold a rotation up, and never enter the record."""
 
     @classmethod
     def of(cls, answers: Mapping[str, Mapping[str, Any]], managers: Collection[str]) -> Survey:
@@ -34,12 +37,15 @@ class Survey:
             if "secret" not in answer:
                 if name in managers:
                     survey.silent_managers[name] = str(answer.get("msg"))
+                else:
+                    survey.silent_access_points.append(name)
                 continue
             copy = Trust.loads(answer["secret"])
             if name not in managers:
                 survey.access_points.append(name)
                 survey.trust = survey.trust.with_hearsay(copy)
                 survey.rumoured_retired |= copy.retired
+                survey.rumoured_invited = survey.rumoured_invited.merged(Trust(invited=copy.invited))
                 continue
             if survey.trust.is_stranger(copy):
                 raise CondorError(strangers(name, survey.managers[0]))
@@ -55,11 +61,15 @@ class Survey:
         return self
 
 
-def begin_rotation(survey: Survey, given: bytes) -> Trust:
-    """With a new key, unless a rotation is under way or, with the key ``given`` from Vault, is done."""
+def begin_rotation(survey: Survey, given: bytes, leaked: bool = False) -> Trust:
+    """With a new key, unless a rotation is under way or, with the key ``given`` from Vault, is done.
+
+    A leak takes both keys of a rotation, so then it never resumes.
+    """
     trust = survey.trust
     if not given:
-        return trust if trust.rotating or survey.unfinished else trust.with_key(idtokens.new_key())
+        resumes = (trust.rotating or survey.unfinished) and not leaked
+        return trust if resumes else trust.with_key(idtokens.new_key())
     name = idtokens.key_name(given)
     if name != trust.current and (name in trust.generations or name in trust.retired):
         raise CondorError("pool_signing_key is an earlier key of this pool: set it to the newest, or to a new one.")
@@ -68,7 +78,23 @@ def begin_rotation(survey: Survey, given: bytes) -> Trust:
 
 def holdouts(survey: Survey, hosts: Iterable[str], now: float) -> list[str]:
     """Who would be cut off with the old key, given the ``hosts`` that have no new token."""
-    return [*survey.silent_managers, *hosts, *survey.trust.outsiders_on_old_keys(now)]
+    records = survey.trust, survey.trust.merged(survey.rumoured_invited)
+    outsiders = {subject for record in records for subject in record.outsiders_on_old_keys(now)}
+    return [*survey.silent_managers, *hosts, *sorted(outsiders)]
+
+
+def untold(survey: Survey, concerned: str) -> list[str]:
+    """Who misses a change that is about the host ``concerned``, and should have it."""
+    others = [name for name in survey.silent_access_points if name.lower() != concerned]
+    return [*survey.silent_managers, *(name for name in others if not survey.trust.revocation({"host": name}))]
+
+
+def refuse_alias(name: str, survey: Survey, hosts: Mapping[str, Collection[str]], seen_at: Collection[str]) -> None:
+    """The guards of a revocation go by the inventory's name. ``hosts`` has the addresses of each of the pool's."""
+    if name in map(str.lower, hosts) or name in survey.trust.merged(survey.rumoured_invited).outsiders():
+        return
+    if meant := namesakes(name, hosts) or {host for host, own in hosts.items() if not set(own).isdisjoint(seen_at)}:
+        raise CondorError(f"Nothing was changed, as {name} is not the inventory's name. Did you mean {min(meant)}?")
 
 
 def typed_name(typed: str | None, variable: str) -> str:
@@ -124,12 +150,14 @@ def unknown(name: str, known: Iterable[str], what: str) -> CondorError:
 def restored(saved: Trust, live: Trust, survey: Survey) -> Trust:
     """A manager's copy after a restore. What has been retired or revoked since the backup stays so."""
     live = live.merged(survey.trust)
+    # An access point's word keeps a key from coming back, and takes none from a manager.
+    retired = Trust(retired=survey.rumoured_retired.difference(live.keys))
     if saved.is_stranger(live):
         # The manager was rebuilt with a new key, which may have signed tokens by now. That one stays, as the newer.
         for name in saved.newest_first:
             live = live.with_key(saved.keys[name], oldest=True)
         saved = replace(saved, generations={})
-    trust = live.merged(saved)
+    trust = live.merged(saved).merged(retired)
     if not trust.keys.keys() - survey.rumoured_retired:
         raise CondorError(
             "The backup's key has been retired since. Restore a later backup, or leave keys out of pool_backup_parts:"

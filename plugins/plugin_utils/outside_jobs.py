@@ -7,14 +7,10 @@ from collections.abc import Iterable
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import network_rules
 from ansible_collections.larkpool.htcondor.plugins.module_utils.accounting import PROJECT_ATTRIBUTE
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import GUEST
+from ansible_collections.larkpool.htcondor.plugins.module_utils.outside_claims import KNOB
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.job_policy import text
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.members import domain_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Part, Site
-
-SENT_BY_GUEST = f'regexp("@{GUEST}$", SLOT.AuthenticatedIdentity) =?= true'
-
-_KNOB = "START_VANILLA_UNIVERSE"
 
 
 def restrict(part: Part, site: Site, inside: str, willing: str, attribute: str) -> None:
@@ -24,8 +20,8 @@ def restrict(part: Part, site: Site, inside: str, willing: str, attribute: str) 
     The schedd first evaluates it with no SLOT, and with no JOB, and gives up on false. So ``inside`` must not be false
     without a slot. ``attribute`` is the job's that ``willing`` reads.
     """
-    part.knobs[_KNOB] = f"$({_KNOB}:true)"
-    part.require[_KNOB] = f"{inside} || (JOB.ClusterId > 0 ? ({willing}) && !({site.once(_confined, site)}) : false)"
+    part.knobs[KNOB] = f"$({KNOB}:true)"
+    part.require[KNOB] = f"{inside} || (JOB.ClusterId > 0 ? ({willing}) && !({site.once(_confined, site)}) : false)"
     # One job stands for all that are alike in these, when the schedd asks for slots.
     part.append["ADD_SIGNIFICANT_ATTRIBUTES"] = [attribute, PROJECT_ATTRIBUTE]
 

@@ -94,4 +94,19 @@ def test_a_willing_job_flocks_and_its_owner_is_nobody_there(lab, play, inventory
         ap.run(f"condor_advertise -pool {far.address} UPDATE_SUBMITTOR_AD -", input=forged, check=False)
     assert wait_until(lambda: probes(far, "-submitters"), "the honest ad") == ["user2@lab.example"]
     assert not far.ok(f"condor_reconfig -pool {far.address} -name ap1 -schedd")
+
+    # With flocking turned off, the claim that is still open there gets no other job.
+    far.run("rm -f /run/may-end")
+    outside = {"requirements": 'Machine == "far"'}
+    last = ap.submit("until [ -e /run/may-end ]; do sleep 0.5; done", **outside, **{"+WantFlocking": "true"})
+    last.wait_running()
+    unwilling = ap.submit("true", **outside)
+    try:
+        lab.converge(args=["--limit=ap1"])
+        far.run("touch /run/may-end")
+        assert last.wait()["ExitCode"] == 0
+        assert ap.submit("true").wait(60)["LastRemoteHost"].endswith("@ep1")
+        assert unwilling.ad()["JobStatus"] == 1 and "executing" not in unwilling.read("log")
+    finally:
+        unwilling.remove()
     far.run("systemctl stop condor")

@@ -45,7 +45,10 @@ def test_an_unreachable_host_is_refused_at_once_and_its_job_runs_on(
     wait_until(lambda: not lab["ep1"].ok("systemctl is-active condor"), "ep1 to stop")
     assert "executing" not in waiting.read("log")
 
+    # As if ap1 had been down for every revocation.
+    lab["ap1"].run("rm /var/lib/larkpool/trust.json")
     run = lab.converge(check=False)
+    assert '"ep1": [' in lab["ap1"].out("cat /var/lib/larkpool/trust.json")
     assert "ep1 is revoked" in run.result("ep1")["msg"] and not accepts("cm1", stolen)
 
     play("admit_host", pool_admit_host="ep1")

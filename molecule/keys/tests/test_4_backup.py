@@ -51,6 +51,7 @@ def test_lost_managers_and_a_lost_queue_come_back(lab, play, accepts, token, vau
     for manager in MANAGERS:
         assert accepts(manager, tokens)
         assert "gone@_" in lab[manager].out("condor_config_val DENY_READ")
+    assert "gone@_" in ap.out("condor_config_val DENY_READ")
     assert ap.out("sha256sum /etc/condor/passwords.d/AP") == user_key
     assert float(wait_until(lambda: factor(lab), "the negotiator")) == pytest.approx(4321)
     lab["ep1"].run("systemctl restart condor")
@@ -58,3 +59,14 @@ def test_lost_managers_and_a_lost_queue_come_back(lab, play, accepts, token, vau
     wait_until(lambda: ap.out(["condor_q", job, "-af", "JobStatus"]) == "4", "the restored job to end")
     ap.run(["condor_transfer_data", job], user="user1")
     assert ap.out("cat out", user="user1") == ap.out("sha256sum input", user="user1")
+
+    # The job has ended, and comes back only for an admin who asks for that.
+    ap.run(["condor_rm", job], check=False)
+    wait_until(lambda: not ap.out("condor_q -allusers -af ClusterId"), "an empty queue")
+    assert "Nothing else to restore" in play("restore", vault, "--limit=ap1", **where).output
+    ap.run("rm /var/lib/larkpool/restored.json")
+    run = play("restore", vault, "--limit=ap1", check=False, **where)
+    assert "Nothing was changed, as ap1 has an empty queue" in run.output and not run.changed
+    play("restore", vault, "--limit=ap1", pool_restore_overwrite="ap1", **where)
+    wait_until(lambda: ap.out(["condor_q", job, "-af", "JobStatus"], check=False) == "1", "the job to be back")
+    assert ap.ok("ls /var/lib/larkpool/replaced/*/job_queue.log")

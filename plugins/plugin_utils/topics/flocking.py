@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens
+from ansible_collections.larkpool.htcondor.plugins.module_utils import idtokens, outside_claims
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import outside_jobs
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import is_name
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import FLOCK, IDENTITY
@@ -15,7 +15,7 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils.members import b
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.outside_jobs import strings
 
-FILE = "21-larkpool-flocking.conf"
+FILE = outside_claims.FLOCKING_FILE
 
 TO, FROM = "pool_flock_to", "pool_flock_from"
 MAX_POOLS = 100
@@ -65,8 +65,8 @@ def _send(part: Part, host: Host, site: Site, domain: str) -> None:
     if open_to_all:
         willing += f" || JOB.{WANT_FLOCKING} =!= false && member(SLOT.UidDomain, {strings(open_to_all)}) =?= true"
     if host["pool_guests"]:  # they have domains of their own too
-        willing += f" || {outside_jobs.SENT_BY_GUEST} && JOB.{WANT_GUEST} =?= true"
-    outside_jobs.restrict(part, site, 'SLOT.UidDomain == "$(UID_DOMAIN)"', willing, WANT_FLOCKING)
+        willing += f" || {outside_claims.SENT_BY_GUEST} && JOB.{WANT_GUEST} =?= true"
+    outside_jobs.restrict(part, site, outside_claims.OWN_DOMAIN, willing, WANT_FLOCKING)
 
 
 def _faults_of_target(pool: Mapping[str, Any], theirs: str, name: str, domain: str) -> Iterator[Problem]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ansible_collections.larkpool.htcondor.plugins.module_utils.outside_claims import GUESTS_FILE, NO_GUEST
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils import outside_jobs
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.host_tokens import GUEST, IDENTITY
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.invitations import WANT_GUEST
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.outside_jobs import SENT_BY_GUEST
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.paths import Endpoint
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import place
 
-FILE = "22-larkpool-guests.conf"
+FILE = GUESTS_FILE
 
 
 def check(site: Site) -> Iterable[Problem]:
@@ -29,9 +29,7 @@ def plan(host: Host, site: Site) -> Part | None:
         part.require["COLLECTOR_REQUIREMENTS"] = f'{IDENTITY}[1] != "{GUEST}" || "$(LOCALNAME)" == "COLLECTOR"'
         part.params = {"managers": site.once(_front_doors, site)}
     if host.is_access_point:
-        # The collector writes the identity. What a worker tells the schedd directly has none, and shows the name only.
-        managed = f'!({SENT_BY_GUEST}) && regexp("[.]guest[.]invalid$", SLOT.Machine) =!= true'
-        outside_jobs.restrict(part, site, managed, f"JOB.{WANT_GUEST} =?= true", WANT_GUEST)
+        outside_jobs.restrict(part, site, NO_GUEST, f"JOB.{WANT_GUEST} =?= true", WANT_GUEST)
     return part
 
 

@@ -5,7 +5,12 @@
 
 - name: Get what the host lacks from a central manager
   ansible.builtin.include_tasks: credentials.yml
-  when: __pool_host.needs != "" and not ansible_check_mode
+  vars:
+    # The managers have just told theirs, so this costs no call.
+    __pool_behind: >-
+      {{ __pool_host.bars_hosts | default(none) is false and inventory_hostname not in groups.central_managers
+         and groups.central_managers | map('extract', hostvars, ['__pool_host', 'bars_hosts']) | map('default', false) is any }}
+  when: (__pool_host.needs != "" or __pool_behind) and not ansible_check_mode
 
 - name: Prepare the spool that this access point shares
   ansible.builtin.include_role:

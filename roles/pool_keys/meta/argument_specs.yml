@@ -69,6 +69,7 @@ argument_specs:
         default: false
         description:
           - Whether C(rotate_key) retires the old key though hosts or outsiders still depend on it, as after a leak.
+          - Unless the key is in Vault, it makes a new one even while a rotation is unfinished.
           - It also restarts the collectors, to end the sessions that the old key opened.
       pool_revoke_host:
         type: str
