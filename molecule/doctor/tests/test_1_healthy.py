@@ -2,8 +2,10 @@ import json
 
 DOCTOR = "larkpool.htcondor.doctor"
 HOSTS = ["ap1", "cm1", "ep1", "ep2"]
+# The node agent adds to known_hosts when it first calls the startd.
 STATE = (
-    "find /etc/condor /etc/larkpool /var/lib/larkpool -type f -printf '%p %T@ %m\\n' 2>/dev/null | sort;"
+    "find /etc/condor /etc/larkpool /var/lib/larkpool -type f ! -name known_hosts "
+    "-printf '%p %T@ %m\\n' 2>/dev/null | sort;"
     " pgrep 'condor_(master|startd|schedd|collec)'; grep -c SIGHUP /var/log/condor/MasterLog || true"
 )
 
@@ -14,7 +16,9 @@ def test_a_site_that_runs_jobs_is_healthy_and_stays_untouched(lab, doctor):
         for job in jobs:
             job.wait_running()
         before = {host: lab[host].out(STATE) for host in HOSTS}
+        lab["ep2"].run("rm -f /etc/condor/known_hosts")
         done = doctor.command()
+        assert not lab["ep2"].ok("grep -q ^ep2 /etc/condor/known_hosts")
         assert (done.returncode, done.stdout) == (0, "0 fault(s) and 0 warning(s) on 4 host(s).\n"), done.stderr
         assert {host: lab[host].out(STATE) for host in HOSTS} == before
     finally:

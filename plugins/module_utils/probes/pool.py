@@ -7,6 +7,7 @@ one, for all hosts. It answers in its own process about a small table, or for un
 from __future__ import annotations
 
 import json
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -109,7 +110,9 @@ def address(survey: Survey) -> dict[str, Any]:
         through = replace(own, ccb=((broker, contact[1]),), private_network="", private_address=None)
         if all(knock(*end) for end in broker.addrs or [(broker.host, broker.port or 0)]):
             return True
-        worked, said = survey.tool("condor_ping", "-address", str(through), "READ", **_CALLED_DIRECTLY)
+        # The tool would note each peer that has an alias in /etc/condor/known_hosts.
+        knobs = {**_CALLED_DIRECTLY, "SEC_KNOWN_HOSTS": os.devnull}
+        worked, said = survey.tool("condor_ping", "-address", str(through), "READ", **knobs)
         return not worked and "READ failed" not in said
 
     with ThreadPoolExecutor() as threads:
