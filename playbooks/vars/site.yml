@@ -1,5 +1,5 @@
 ---
 __features: [host_firewall, job_network, sdn_controller, sdn_switch, transfer_server]
 __collector_started: >-
-  {{ groups.central_managers | map('extract', hostvars) | map(attribute='__pool_configured.action', default='')
-     | intersect(['start', 'restart']) != [] }}
+  {{ groups.central_managers | map('extract', hostvars) | map(attribute='__pool_configured.new_collector', default=false)
+     is any }}

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import Knobs
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import STATUS_FILES
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import Knobs, write_file
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import STATUS_FILES, read_line
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.extra_collectors import SOCKETS
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log import fails_over
@@ -29,6 +29,7 @@ _GRACE_SECONDS = 1
 # It covers three nudges, as the first update after a collector's restart dies with the old session.
 _EVERY_COLLECTOR_SECONDS = 15
 _HELD_BACK_SECONDS = 15
+_LAST_COLLECTOR = Path("/run/larkpool-collector")
 
 
 class _Ad(NamedTuple):
@@ -93,6 +94,13 @@ def confirm(knobs: Knobs, daemons: Collection[str], fresh: str, timeout: int, nu
         pause = min(pause * 1.3, 2)
 
 
+def is_new_collector(process: str) -> bool:
+    """True once for each start of this host's collector, whoever started it."""
+    if is_new := read_line(_LAST_COLLECTOR) != process:
+        write_file(_LAST_COLLECTOR, process.encode())
+    return is_new
+
+
 def advertised_brokers(knobs: Knobs) -> int:
     """How many brokers the address of this host's master names."""
     answers = _query(knobs, f'MyType == "{_AD_TYPES["MASTER"]}" && Machine == "{knobs["FULL_HOSTNAME"]}"')
@@ -111,8 +119,9 @@ def _held_back(knobs: Knobs, daemons: Collection[str]) -> list[str]:
     for daemon, name in STATUS_FILES.items():
         status = Path(knobs["LOG"], name)
         with contextlib.suppress(FileNotFoundError):
-            if daemon in daemons and time.time() - status.stat().st_mtime > _HELD_BACK_SECONDS:
-                found.append(f"{daemon} on {knobs['FULL_HOSTNAME']} waits, as {status.read_text().strip()}.")
+            is_old = daemon in daemons and time.time() - status.lstat().st_mtime > _HELD_BACK_SECONDS
+            if is_old and (reason := read_line(status)):
+                found.append(f"{daemon} on {knobs['FULL_HOSTNAME']} waits, as {reason}.")
     return found
 
 

@@ -13,6 +13,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_collector
     advertised_brokers,
     confirm,
     is_local,
+    is_new_collector,
     pinned_addresses,
 )
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
@@ -45,6 +46,8 @@ _HAD_ALONE = [
     "HAD_USE_SHARED_PORT = True",
     "HAD_CONNECTION_TIMEOUT = 2",
     "MASTER_NEGOTIATOR_CONTROLLER = HAD",
+    # HAD takes the place of its guard, which the master treats as an upgrade and delays by two minutes.
+    "MASTER_NEW_BINARY_DELAY = 2",
 ]
 # They differ each time that the files are read.
 _VOLATILE = {"PID", "PPID", "PERIODIC_CHECKPOINT", "CONFIG_ROOT"}
@@ -57,6 +60,7 @@ class Outcome:
     action: str = "none"
     restart_pending: list[str] = field(default_factory=list)
     jobs: int = 0
+    new_collector: bool = False
 
 
 class Converger:
@@ -74,7 +78,8 @@ class Converger:
                     " set pool_address to the address that the pool should use"
                 )
         if files.changes and ("SCHEDD" in self.knobs.daemons or fails_over(self.before)):
-            refuse_to_hide(self.before, self.knobs["JOB_QUEUE_LOG"], "schedd" in self.service.daemons())
+            runs_schedd = "schedd" in self.service.daemons()
+            refuse_to_hide(self.before, self.knobs["JOB_QUEUE_LOG"], runs_schedd, leaves_set=not fails_over(self.knobs))
 
     @functools.cached_property
     def before(self) -> Knobs:
@@ -198,6 +203,8 @@ class Converger:
         if planned and advertised_brokers(knobs) < planned and not self._jobs(None):
             self._act("restart")
             warnings = confirm(knobs, daemons, self._fresh, timeout, self.service.reconfig)
+        if "COLLECTOR" in knobs.daemons and (collector := self.service.daemons().get("collec")):
+            self.outcome.new_collector = is_new_collector(f"{collector.pid} {collector.started}")
         return warnings
 
 

@@ -6,10 +6,11 @@ import contextlib
 import os
 import pwd
 import signal
+import stat
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn, TextIO, TypeVar
@@ -21,6 +22,7 @@ HAD_GUARD = PROGRAMS / "had_guard"
 SCHEDD_GUARD = PROGRAMS / "schedd_guard"
 STATUS_FILES = {"HAD": "HADGuardStatus", "SCHEDD": "ScheddGuardStatus"}
 """In LOG, while a guard holds its daemon back: one line that says why."""
+_LINE_BYTES = 1000
 
 
 def ask(*command: str, seconds: float = 30, given: bytes = b"") -> bytes | None:
@@ -49,9 +51,53 @@ def words(name: str) -> list[str]:
     return knob(name).replace(",", " ").split()
 
 
-def give_to_condor(path: Path) -> None:
+def give_to_condor(descriptor: int) -> None:
     account = pwd.getpwnam("condor")
-    os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
+    os.fchown(descriptor, account.pw_uid, account.pw_gid)
+
+
+def open_regular(path: Path, flags: int, mode: int = 0o644) -> int:
+    """For root in a directory of the account condor, which could put a link or a pipe in a file's place."""
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(f"{path} is not a regular file")
+    return descriptor
+
+
+def read_regular(path: Path, limit: int = -1) -> bytes:
+    with open(open_regular(path, os.O_RDONLY), "rb") as file:
+        return file.read(limit)
+
+
+def read_line(path: Path) -> str:
+    """A short text such as a guard's status, fit to print. Empty unless a regular file holds it."""
+    try:
+        text = read_regular(path, _LINE_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
+
+
+@contextlib.contextmanager
+def directory(path: Path, parent: int | None = None, *, roots: bool = True) -> Iterator[int]:
+    """Opens a directory that is no link and, with ``roots``, is root's. ``parent`` is the open one that holds it."""
+    try:
+        flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+        descriptor = os.open(path if parent is None else path.name, flags, dir_fd=parent)
+    except NotADirectoryError:
+        raise OSError(f"{path} is a link or a file, and must be a directory") from None
+    try:
+        if roots and os.fstat(descriptor).st_uid != os.geteuid():
+            raise OSError(f"{path} doesn't belong to root: see who made it, and that the export has no_root_squash")
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def within(descriptor: int, name: str) -> Path:
+    """A file in an open directory, whatever has become of that directory's name."""
+    return Path(f"/proc/self/fd/{descriptor}", name)
 
 
 class Guard:
@@ -75,10 +121,18 @@ class Guard:
         while found := _named(obstacle):
             if found != last:
                 self.log(f"waits, as {found}")
-                with _opened(self._status, os.O_TRUNC) as file:
-                    print(last := found, file=file)
+                last = found
+                self._status.unlink(missing_ok=True)
+                with _opened(self._status, os.O_EXCL) as file:
+                    print(found, file=file)
             time.sleep(2)
         self._status.unlink(missing_ok=True)
+
+    def resign(self, reason: str) -> NoReturn:
+        """The master then starts whatever its files now name."""
+        self.log(f"ends, as {reason}")
+        self._status.unlink(missing_ok=True)
+        sys.exit(0)
 
     def become(self, program: str, danger: Callable[[], str], stop: signal.Signals) -> NoReturn:
         """Runs the daemon as this process. A child calls ``danger`` every second, and stops it once that names one."""
@@ -109,5 +163,4 @@ def _named(check: Callable[[], str]) -> str:
 
 
 def _opened(path: Path, flag: int) -> TextIO:
-    """The account condor owns the directory, so root follows no link there."""
-    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | flag, 0o644), "w")
+    return open(open_regular(path, os.O_WRONLY | os.O_CREAT | flag), "w")

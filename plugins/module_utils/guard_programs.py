@@ -13,6 +13,13 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils import condor_gu
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import make_directory, write_file
 
 _GUARDS = {condor_guard.HAD_GUARD: had_guard, condor_guard.SCHEDD_GUARD: schedd_guard}
+_SYSTEM_PYTHON = Path("/usr/bin/python3")
+
+
+def _interpreter() -> str:
+    """Ansible calls Python by a name with its version, which an upgrade of the distribution removes."""
+    is_the_systems = _SYSTEM_PYTHON.exists() and _SYSTEM_PYTHON.samefile(sys.executable)
+    return str(_SYSTEM_PYTHON) if is_the_systems else sys.executable
 
 
 def program(module: ModuleType) -> bytes:
@@ -26,7 +33,7 @@ def program(module: ModuleType) -> bytes:
     with zipfile.ZipFile(archive, "w") as zipped:
         for name, source in sources.items():
             zipped.writestr(zipfile.ZipInfo(name), source)
-    return f"#!{sys.executable} -I\n".encode() + archive.getvalue()
+    return f"#!{_interpreter()} -I\n".encode() + archive.getvalue()
 
 
 def changes(named: set[str]) -> dict[Path, bytes | None]:

@@ -23,6 +23,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard imp
     at_once,
     give_to_condor,
     knob,
+    read_regular,
     words,
 )
 
@@ -32,7 +33,10 @@ _ANSWER_SECONDS = 4
 # Both are less than the 20 s that a standby takes at least to be elected.
 _CUT_OFF_SECONDS = 10
 _ASLEEP_SECONDS = 18
+# Managers that are converged together disagree for a moment.
+_DISOWNED_SECONDS = 10
 _WITNESSES = 5
+_MEMBER = re.compile(r".+:\d+")
 _UPDATED = re.compile(rb"^103 Accountant\. LastUpdateTime (\d+)$", re.M)
 
 
@@ -46,6 +50,15 @@ def newer(own: bytes, others: Mapping[str, bytes]) -> str | None:
     marks = {peer: age_mark(accountant) for peer, accountant in others.items()}
     best = max(marks, key=marks.__getitem__, default=None)
     return best if best is not None and marks[best] > age_mark(own) else None
+
+
+def _disowning(peers: Mapping[str, list[list[str]] | None], me: str) -> dict[str, set[str]]:
+    """The peers that may negotiate and don't list this manager, each with those that it does list."""
+    return {
+        peer: set(filter(_MEMBER.fullmatch, settings[1]))
+        for peer, settings in peers.items()
+        if settings and "NEGOTIATOR" in settings[0] and me.upper() not in settings[1]
+    }
 
 
 def _settings(address: str) -> list[list[str]] | None:
@@ -89,7 +102,7 @@ def _replace(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    give_to_condor(Path(file.name))
+        give_to_condor(file.fileno())
     os.replace(file.name, path)
 
 
@@ -107,27 +120,31 @@ def _begin_version() -> None:
 class HadGuard(Guard):
     def __init__(self) -> None:
         super().__init__("HAD")
-        self._heard = self._looked = time.time()
+        self._heard = self._looked = self._listed = time.time()
 
     def _peers(self) -> dict[str, list[list[str]] | None]:
         return at_once(lambda peer: _settings(_collector(peer)), words("LARKPOOL_HAD_PEERS"))
 
     def obstacle(self) -> str:
-        peers, me = self._peers(), knob("LARKPOOL_HAD_SELF").upper()
+        if not (me := knob("LARKPOOL_HAD_SELF")):
+            self.resign("this manager is no longer one of several that may negotiate")
+        peers = self._peers()
         if not any(peers.values()) and not _is_a_pool_by_itself():
             if not _is_heard():
                 return "no other host of the pool answers"
             peers = self._peers()  # the network may have come back in between
-        for peer, settings in peers.items():
-            if settings and "NEGOTIATOR" in settings[0] and me not in settings[1]:
-                return f"the manager at {peer} negotiates and doesn't know this one yet: run site there"
+        if disowning := _disowning(peers, me):
+            return (
+                f"the manager at {min(disowning)} negotiates and doesn't know this one yet: run site there or, if this"
+                " one has left the inventory, stop HTCondor here"
+            )
         answering = [peer for peer, settings in peers.items() if settings]
         fetched = at_once(_fetch, [peer for peer in answering if "NEGOTIATOR" in (peers[peer] or [[]])[0]])
         for peer, accountant in fetched.items():
             if accountant is None:
                 return f"the manager at {peer} doesn't hand over its accountant: see its CollectorLog"
         path = Path(knob("ACCOUNTANT_LOG"))
-        own = path.read_bytes() if path.exists() else b""
+        own = read_regular(path) if path.exists() else b""
         if source := newer(own, {peer: accountant or b"" for peer, accountant in fetched.items()}):
             if age_mark(own):
                 _replace(path.with_name(path.name + REPLACED_SUFFIX), own)
@@ -146,12 +163,25 @@ class HadGuard(Guard):
         members, me = words("LARKPOOL_HAD_MEMBERS"), knob("LARKPOOL_HAD_SELF")
         turn = 2 * int(knob("HAD_CONNECTION_TIMEOUT"))
         time.sleep((members.index(me) * turn - time.time()) % (len(members) * turn + 1))
-        self._heard = self._looked = time.time()
+        self._heard = self._looked = self._listed = time.time()
+
+    def _successor(self, peers: Mapping[str, list[list[str]] | None]) -> str:
+        """A peer that has gone on without this manager for a while."""
+        disowning = _disowning(peers, knob("LARKPOOL_HAD_SELF"))
+        # While all managers change their addresses, each disowns the other, and one of them must go on.
+        members = {*map(str.upper, words("LARKPOOL_HAD_MEMBERS"))} if disowning else set()
+        found = [peer for peer, listed in disowning.items() if not listed or listed & members]
+        if not found:
+            self._listed = time.time()
+        return found[0] if found and time.time() - self._listed > _DISOWNED_SECONDS else ""
 
     def danger(self) -> str:
         time.sleep(2)
         slept = time.time() - self._looked > _ASLEEP_SECONDS
-        with_peers = any(self._peers().values())
+        peers = self._peers()
+        if successor := self._successor(peers):
+            return f"the manager at {successor} negotiates and doesn't list this one"
+        with_peers = any(peers.values())
         if with_peers or _is_a_pool_by_itself() or _is_heard():
             self._heard = time.time()
         self._looked = time.time()

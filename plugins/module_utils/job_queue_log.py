@@ -47,18 +47,20 @@ def _is_in_use_elsewhere(knobs: Knobs, runs_schedd: bool) -> bool:
     return fails_over(knobs) and not runs_schedd and lock.exists() and lock.stat().st_mtime > time.time()
 
 
-def refuse_to_hide(before: Knobs, new: str, runs_schedd: bool) -> None:
-    """Raises if the queue that ``before`` names has jobs that the file ``new`` lacks."""
+def refuse_to_hide(before: Knobs, new: str, runs_schedd: bool, *, leaves_set: bool = False) -> None:
+    """Raises if the queue that ``before`` names has jobs that the file ``new`` lacks.
+
+    A standby that gives up failover hides nothing, as the queue stays with the host that runs it.
+    """
     old = before.get("JOB_QUEUE_LOG", "")
-    if (
-        Path(old).resolve() == Path(new).resolve()
-        or "SCHEDD" not in before.daemons
-        or _is_in_use_elsewhere(before, runs_schedd)
-    ):
+    if Path(old).resolve() == Path(new).resolve() or "SCHEDD" not in before.daemons:
+        return
+    elsewhere = _is_in_use_elsewhere(before, runs_schedd)
+    if elsewhere and leaves_set:
         return
     # A copy of a queue that is in use is out of date by the time of the restart.
-    if hidden := _queued_in(old) - (set() if runs_schedd else _queued_in(new)):
+    if hidden := _queued_in(old) - (set() if runs_schedd or elsewhere else _queued_in(new)):
         raise CondorError(
             f"the queue would move from {old} to {new}, which would hide {len(hidden)} job(s). Let them finish, or stop"
-            " HTCondor on this host and copy the old spool's content to the new one with `cp -a`"
+            " HTCondor on every host that uses either spool and copy the old one's content to the new with `cp -a`"
         )

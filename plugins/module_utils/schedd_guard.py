@@ -14,7 +14,17 @@ import threading
 import uuid
 from pathlib import Path
 
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import Guard, ask, at_once, knob, words
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import (
+    Guard,
+    ask,
+    at_once,
+    directory,
+    knob,
+    open_regular,
+    read_regular,
+    within,
+    words,
+)
 
 STATE = "larkpool-failover"
 """A directory in the shared spool."""
@@ -35,7 +45,8 @@ class ScheddGuard(Guard):
         if not (self._state / NAME_FILE).exists():
             return f"{self._state.parent} is not the shared spool: mount it"
         if self._lock < 0:
-            self._lock = os.open(self._state / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            with directory(self._state) as state:
+                self._lock = open_regular(within(state, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -46,7 +57,8 @@ class ScheddGuard(Guard):
 
     def _holder(self) -> bytes:
         """Opened anew, as only then does NFS look past its cache."""
-        return (self._state / "lock").read_bytes()
+        with directory(self._state) as state:
+            return read_regular(within(state, "lock"))
 
     def _confirm(self) -> None:
         """NFS refuses a write under a lock that it has given to another."""

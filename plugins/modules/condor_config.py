@@ -105,6 +105,10 @@ jobs:
   description: The number of jobs that a restart waits for.
   type: int
   returned: success
+new_collector:
+  description: Whether this host's collector has started since the last confirmation, and so may lack other hosts.
+  type: bool
+  returned: success
 token_refused:
   description: Whether the confirmation failed because the collector refuses the host's token.
   type: bool
@@ -191,6 +195,7 @@ def converge(module: AnsibleModule, result: dict[str, Any]) -> None:
     if params["confirm_timeout"] > 0:
         for warning in converger.confirm(params["confirm_timeout"]):
             module.warn(warning)
+        result["new_collector"] = converger.outcome.new_collector
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ author: The Larkpool maintainers
 description:
   - The steps of the role C(pool_failover). A host that is new to a spool leaves a probe there, the other hosts look
     for it, and the host then joins. A host that has joined needs no other.
-  - It refuses a spool that would hide this host's jobs, that another schedd uses, or whose locks stay on one host.
+  - It refuses a spool that would hide any host's jobs, that another schedd uses, or whose locks stay on one host.
 attributes:
   check_mode: {description: Leaves no probe and so can't tell whether the spool is shared., support: partial}
   diff_mode: {description: Names the spool that the host joins., support: full}
@@ -34,7 +34,9 @@ probe:
   type: str
   returned: when the host has yet to join
 witness:
-  description: Whether this host has C(seen) the probe, and the C(uid) of its account condor, if it has one.
+  description:
+    - Whether this host has C(seen) the probe, and the C(uid) of its account condor, if it has one.
+    - Its C(objection), if the spool would hide its jobs.
   type: dict
   returned: for the step V(witness)
 """
@@ -48,8 +50,18 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import is_installed, read_knobs, write_file
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import give_to_condor
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import (
+    Knobs,
+    is_installed,
+    read_knobs,
+    write_file,
+)
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import (
+    directory,
+    give_to_condor,
+    read_line,
+    within,
+)
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import Service, wait_for
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log import refuse_to_hide
@@ -57,6 +69,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.schedd_guard imp
 
 PROBE = ".larkpool-probe-"
 LOCAL_LOCKS = {"nolock", "local_lock=all", "local_lock=flock", "localflock", "noflock", "nobrl"}
+_MACHINE_ID = Path("/etc/machine-id")
 
 
 def local_locks(mounts: str, path: Path) -> set[str]:
@@ -71,12 +84,21 @@ def condor_uid() -> int | None:
     return None
 
 
+def make(path: Path, mode: int, stack: contextlib.ExitStack, parent: int | None = None) -> int:
+    """Makes and opens the spool or, in an open ``parent``, a directory of root's."""
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(path if parent is None else path.name, 0o700, dir_fd=parent)
+    descriptor = stack.enter_context(directory(path, parent, roots=parent is not None))
+    os.fchmod(descriptor, mode)
+    return descriptor
+
+
 class Spool:
     def __init__(self, path: str, name: str) -> None:
         self.path, self.name = Path(path), name
         self.state = self.path / STATE
         # Of the host's name and its installation, so that neither a clone nor a rebuilt host passes for a member.
-        identity = uuid.uuid5(uuid.NAMESPACE_DNS, os.uname().nodename + Path("/etc/machine-id").read_text())
+        identity = uuid.uuid5(uuid.NAMESPACE_DNS, os.uname().nodename + _MACHINE_ID.read_text())
         self.membership = self.state / f"host-{identity}"
 
     def look(self, host_pattern: str | None, check_mode: bool) -> dict[str, Any]:
@@ -84,14 +106,17 @@ class Spool:
             raise CondorError(f"{self.path.parent} doesn't exist: mount the shared file system")
         if options := local_locks(Path("/proc/self/mounts").read_text(), self.path.resolve()):
             raise CondorError(f"{self.path} is mounted with {min(options)}, so two schedds could use it at once")
+        moves_here = False
         if is_installed():
             knobs = read_knobs()
-            refuse_to_hide(knobs, f"{self.path}/job_queue.log", "schedd" in Service().daemons())
+            self._refuse_to_hide(knobs)
+            # A host that comes back to a spool asks again, as another may have jobs elsewhere by now.
+            moves_here = Path(knobs["SPOOL"]) != self.path
             machine = knobs["FULL_HOSTNAME"].lower()
             if host_pattern and not re.fullmatch(host_pattern, machine):
                 raise CondorError(f"this host calls itself {machine}: for failover, give it that name in the inventory")
         self._refuse_anothers()
-        if self.membership.exists():
+        if self.membership.exists() and not moves_here:
             return {"changed": False}
         if check_mode:
             return self._joined()
@@ -99,10 +124,29 @@ class Spool:
         probe.touch(0o600)
         return {"changed": False, "probe": str(probe)}
 
+    def _refuse_to_hide(self, knobs: Knobs) -> None:
+        refuse_to_hide(knobs, f"{self.path}/job_queue.log", "schedd" in Service().daemons())
+
+    def witness(self, probe: Path) -> dict[str, Any]:
+        # Listing a directory makes NFS look past its cache.
+        seen = wait_for(lambda: probe.parent.is_dir() and probe.name in os.listdir(probe.parent), 5)
+        objection = ""
+        try:
+            if is_installed():
+                self._refuse_to_hide(read_knobs())
+        except (CondorError, OSError) as error:
+            objection = str(error)
+        return {"changed": False, "witness": {"seen": seen, "uid": condor_uid(), "objection": objection}}
+
+    def _name_there(self) -> str:
+        with contextlib.suppress(FileNotFoundError), directory(self.state) as state:
+            return read_line(within(state, NAME_FILE))
+        return ""
+
     def _refuse_anothers(self) -> None:
         named = self.state / NAME_FILE
-        if named.exists():
-            if (name := named.read_text().strip()) != self.name:
+        if name := self._name_there():
+            if name != self.name:
                 raise CondorError(
                     f"{self.path} is the spool of the set {name}: choose another directory or, to rename that set,"
                     f" write {self.name} in {named}"
@@ -127,6 +171,8 @@ class Spool:
         for peer, witness in witnesses.items():
             if witness and not witness["seen"]:
                 raise CondorError(f"{self.path} is not shared: {peer} doesn't see a file that this host wrote there")
+            if witness and witness["objection"]:
+                raise CondorError(f"{peer} can't move to {self.path}, so this host doesn't: {witness['objection']}")
             if witness and witness["uid"] not in (None, condor_uid()):
                 raise CondorError(
                     f"the account condor has the id {condor_uid()} here and {witness['uid']} on {peer}, so they can't"
@@ -135,22 +181,18 @@ class Spool:
         if not any(witnesses.values()):
             raise CondorError(f"no other host of {self.name} can be asked whether it shares {self.path}")
         self._refuse_anothers()
-        for directory, mode in ((self.path, 0o755), (self.state, 0o755), (self.state / AUTHENTICATION, 0o1777)):
-            directory.mkdir(exist_ok=True)
-            directory.chmod(mode)
-        write_file(self.state / NAME_FILE, f"{self.name}\n".encode())
-        give_to_condor(self.path.resolve())
-        write_file(self.membership, f"{os.uname().nodename}\n".encode())
+        # The account condor owns the spool, and can replace any name in it at any time.
+        with contextlib.ExitStack() as stack:
+            spool = make(self.path, 0o755, stack)
+            state = make(self.state, 0o755, stack, spool)
+            make(self.state / AUTHENTICATION, 0o1777, stack, state)
+            write_file(within(state, NAME_FILE), f"{self.name}\n".encode())
+            give_to_condor(spool)
+            write_file(within(state, self.membership.name), f"{os.uname().nodename}\n".encode())
         return self._joined()
 
     def _joined(self) -> dict[str, Any]:
         return {"changed": True, "diff": {"prepared": f"join {self.name} at {self.path}"}}
-
-
-def witness(probe: Path) -> dict[str, Any]:
-    # Listing a directory makes NFS look past its cache.
-    seen = wait_for(lambda: probe.parent.is_dir() and probe.name in os.listdir(probe.parent), 5)
-    return {"changed": False, "witness": {"seen": seen, "uid": condor_uid()}}
 
 
 def main() -> None:
@@ -172,7 +214,7 @@ def main() -> None:
     try:
         spool = Spool(params["path"], params["name"])
         if params["step"] == "witness":
-            result = witness(probe)
+            result = spool.witness(probe)
         elif params["step"] == "join" and not module.check_mode:
             result = spool.join(probe, params["witnesses"])
         else:

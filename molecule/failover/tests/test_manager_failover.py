@@ -28,6 +28,21 @@ def new_user(lab, manager):
     return user
 
 
+def test_a_roll_of_both_managers_leaves_every_host_in_both_collectors(lab, pool):
+    def collectors():
+        return {manager: lab[manager].out("pgrep -xo condor_collecto") for manager in MANAGERS}
+
+    before = collectors()
+    change = {"name": "95-roll", "knobs": {"COLLECTOR_ENVIRONMENT": f"ROLL={time.time_ns()}"}, "restart": "never"}
+    lab.module("central_managers", "larkpool.htcondor.condor_config", change)
+    lab.playbook("larkpool.htcondor.roll")
+    assert not before.items() & collectors().items()
+    for manager in MANAGERS:
+        assert len({ad["Machine"] for ad in pool.ads(manager, 'MyType == "DaemonMaster"')}) == 6
+        assert {ad["Machine"] for ad in pool.ads(manager, "PartitionableSlot")} == {"ep1", "ep2"}
+        assert pool.ads(manager, 'MyType == "Scheduler"')
+
+
 def test_a_partition_of_the_first_manager_and_its_healing(lab, pool):
     if pool.only("negotiator", MANAGERS) == "cm2":
         lab["cm2"].run("systemctl restart condor")
@@ -84,7 +99,12 @@ def test_the_death_of_the_active_manager(lab, pool):
 
 
 def test_a_manager_that_only_collects_is_then_added_before_the_live_one(lab, pool, edited):
-    pool.converge(inventory=edited(cm1={"pool_negotiator": False}))
+    without = edited(cm1={"pool_negotiator": False})
+    # To cm1, which keeps its old list, this is the same as being taken out of the inventory.
+    pool.converge("cm2", inventory=without)
+    wait_until(lambda: lab["cm1"].ok("grep 'know this one' /var/log/condor/HADGuardStatus"), "cm1 to step down", 90)
+    assert pool.only("negotiator", MANAGERS) == "cm2"
+    pool.converge(inventory=without)
     assert pool.running("negotiator", MANAGERS) == ["cm2"] and not pool.running("had", MANAGERS)
     assert not lab["cm1"].ok("test -e /usr/local/libexec/larkpool/had_guard")
     user = new_user(lab, "cm1")

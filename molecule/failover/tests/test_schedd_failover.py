@@ -22,19 +22,13 @@ def test_users_tools_work_on_the_standby_as_that_user(lab, pool, long_jobs):
     assert long_jobs[0].ad()["JobStatus"] == 2
 
 
-def test_a_spool_that_would_hide_the_queue_is_refused(pool):
+def test_a_spool_that_would_hide_the_queue_is_refused(lab, pool):
     active, _ = roles(pool)
     off = {"pool_failover_name": "", "pool_failover_spool": ""}
-    for variables in ({"pool_failover_spool": "/home/elsewhere"}, off):
-        run = pool.converge(active, variables=variables, check=False)
-        assert "would hide" in run.result(active)["msg"] and not run.changed
-
-
-def test_a_spool_that_is_not_shared_is_refused(lab, pool):
-    _, standby = roles(pool)
-    run = pool.converge(standby, variables={"pool_failover_spool": "/srv/spool"}, check=False)
-    assert "/srv/spool is not shared" in run.result(standby)["msg"]
-    assert not lab[standby].out("find /srv -maxdepth 1 -name spool -o -name '.larkpool*'")
+    for hosts, variables in ((PAIR, {"pool_failover_spool": "/home/elsewhere"}), ([active], off)):
+        run = pool.converge(":".join(hosts), variables=variables, check=False)
+        assert all("would hide" in run.result(host)["msg"] for host in hosts) and not run.changed
+    assert not lab[active].ok("test -e /home/elsewhere")
 
 
 def test_a_ban_is_set_on_both_hosts(lab):
