@@ -2,7 +2,10 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
+import signal
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -19,4 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
     args = parser.parse_args(argv)
-    return int(args.run(args))
+    try:
+        return int(args.run(args))
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
