@@ -42,12 +42,15 @@ def test_a_hosts_token_neither_submits_nor_buys_another(lab):
 def test_a_hosts_token_administers_no_other_host(lab):
     ep = lab["ep1"]
     others = ep.out("""condor_status -any -constraint 'Machine != "ep1" && MyAddress isnt undefined' -af MyAddress""")
-    assert len(set(others.split())) >= 6
+    rights = []
     for address in set(others.split()):
         said = ep.out(
             ["condor_ping", "-address", address, "-table", "READ", "WRITE", "DAEMON", "ADMINISTRATOR"], check=False
         )
-        assert {line.split()[0] for line in said.splitlines() if " ALLOW " in line} == {"READ"}
+        rights += [line.split()[0] for line in said.splitlines() if " ALLOW " in line]
+    # An ad can outlive its daemon, which then gives no answer.
+    assert set(rights) == {"READ"}
+    assert len(rights) >= 5
     assert not ep.ok("condor_userprio -setfactor user1@lab.example 1")
     assert not ep.ok("condor_drain ep2")
     assert not ep.out("condor_status -startd -direct ep2 -af ClaimId Capability", check=False).count("#")

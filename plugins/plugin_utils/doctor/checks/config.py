@@ -7,13 +7,14 @@ from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.extra_collectors import DETOUR_FILE, RETIRED_FILE
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_FILE
+from ansible_collections.larkpool.htcondor.plugins.module_utils.outside_claims import CLOSING_FILES
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.config import allowance
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.cases import Case
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.checks.network import ADDRESS_KNOBS
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.doctor.findings import RUN_SITE, WARNING, Finding
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.wording import listed
 
-_WORKED_OUT_ON_THE_HOST = (ADDRESS_FILE, "06-larkpool-bandwidth.conf", DETOUR_FILE, RETIRED_FILE)
+_WORKED_OUT_ON_THE_HOST = (ADDRESS_FILE, "06-larkpool-bandwidth.conf", DETOUR_FILE, RETIRED_FILE, *CLOSING_FILES)
 
 
 def check_readable(case: Case) -> Iterator[Finding]:
