@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import CONFIG_DIR, HELD_FILE
-from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import STATUS_FILES
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import STATUS_FILES, read_line
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_pending import Pending
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_service import (
     Process,
@@ -62,7 +62,7 @@ def service(survey: Survey) -> dict[str, Any]:
             *[f"HTCondor {pending.version}"] * bool(pending.version),
         ],
         "reconfig": pending.reconfig,
-        "held_back": {name: path.read_text(errors="replace").strip() for name, path in guards.items() if path.exists()},
+        "held_back": {name: why for name, path in guards.items() if (why := read_line(path))},
         "gated": gate_is_closed(),
     }
 
