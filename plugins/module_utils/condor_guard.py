@@ -70,10 +70,10 @@ def read_regular(path: Path, limit: int = -1) -> bytes:
         return file.read(limit)
 
 
-def read_line(path: Path) -> str:
+def read_line(path: Path, limit: int = _LINE_BYTES) -> str:
     """A short text such as a guard's status, fit to print. Empty unless a regular file holds it."""
     try:
-        text = read_regular(path, _LINE_BYTES).decode(errors="replace")
+        text = read_regular(path, limit).decode(errors="replace")
     except OSError:
         return ""
     return "".join(filter(str.isprintable, " ".join(text.split())))

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils import sinful
+from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_guard import read_line
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_tools import CondorError
 from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import classad_string
 from ansible_collections.larkpool.htcondor.plugins.module_utils.probes.sockets import knock
@@ -97,9 +98,7 @@ def _rights(survey: Survey, collector: sinful.Sinful) -> dict[str, Any]:
 def address(survey: Survey) -> dict[str, Any]:
     """Where each daemon says that it is, and which of the master's brokers can't have it call back."""
     files = {daemon: Path(survey.knobs.get(f"{daemon}_ADDRESS_FILE", "")) for daemon in AD_TYPES}
-    texts = {
-        name: path.read_text(errors="replace").partition("\n")[0] for name, path in files.items() if path.is_file()
-    }
+    texts = {name: line.partition(" ")[0] for name, path in files.items() if (line := read_line(path, 65536))}
     if not texts.get("MASTER"):
         return {"own": {}, "lost": []}
     own = sinful.parse(texts["MASTER"])
