@@ -40,7 +40,7 @@ def measure(lab, size):
     assert len(changed) == size, f"the first run changed only {changed}"
     again, changed = timed(lab)
     assert not changed, f"the second run changed {changed}"
-    machines = lab["h0"].out("condor_status -startd -af Machine").split()
+    machines = lab["h0"].out("condor_status -af Machine").split()
     assert len(set(machines)) == size - 1, f"the collector has only {machines}"
     return first, again
 
