@@ -23,6 +23,7 @@ from ansible_collections.larkpool.htcondor.plugins.module_utils.job_queue_log im
 _PINNED = "NETWORK_INTERFACE"
 _AD_TYPES = {"MASTER": "DaemonMaster", "STARTD": "Machine", "SCHEDD": "Scheduler", "NEGOTIATOR": "Negotiator"}
 _QUERY_SECONDS = 30
+_BACKOFF = 3
 # How much longer the other collectors get once one has answered, so that a dead one costs next to nothing.
 _GRACE_SECONDS = 1
 # A standby must know the host too. But one that has yet to be converged may refuse it, so this wait ends in success.
@@ -67,6 +68,7 @@ def confirm(knobs: Knobs, daemons: Collection[str], fresh: str, timeout: int, nu
     next_nudge, patience = time.monotonic() + 1.5, 3
     refusals, enough = 0, min(deadline, time.monotonic() + _EVERY_COLLECTOR_SECONDS)
     while True:
+        asked, answered = time.monotonic(), False
         shared, held_back = _shared(knobs, daemons), _held_back(knobs, daemons)
         own = [daemon for daemon in _AD_TYPES if daemon in daemons and daemon not in shared]
         sockets = knobs.words(SOCKETS) if "COLLECTOR" in daemons else []
@@ -80,6 +82,7 @@ def confirm(knobs: Knobs, daemons: Collection[str], fresh: str, timeout: int, nu
             if time.monotonic() > deadline:
                 raise CondorError(f"{error}. This host's own configuration is in place.") from None
         else:
+            answered = True
             faults = [_fault(knobs, own, ads) for ads in answers]
             everything = [ad for ads in answers for ad in ads]
             fault = min(faults) or _lacking(knobs, {} if held_back else shared, sockets, everything)
@@ -90,7 +93,10 @@ def confirm(knobs: Knobs, daemons: Collection[str], fresh: str, timeout: int, nu
             if any(faults) and time.monotonic() > next_nudge:
                 nudge()
                 next_nudge, patience = time.monotonic() + patience, min(patience * 2, 20)
-        time.sleep(pause)
+        # A slow answer means a busy host or collector, which more questions and nudges would only slow further.
+        busy = min(_BACKOFF * (time.monotonic() - asked), 10) if answered else 0
+        next_nudge += busy
+        time.sleep(max(pause, busy))
         pause = min(pause * 1.3, 2)
 
 
