@@ -5,6 +5,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+from larkpool.lab import wait_until
+
 IPERF = "iperf3 --json --time 2 --length 4k --client"
 MEGABYTE = 1_000_000
 
@@ -69,6 +71,9 @@ def test_a_reused_claim_gets_the_new_jobs_rate(ep1, start, near):
         near(ep1.goodput(second), 20)
     finally:
         second.remove()
+    # The next test's first job would otherwise inherit this claim, with every core.
+    slots = ["condor_status", "-direct", ep1.advertised("MyAddress"), "-af", "DynamicSlot"]
+    wait_until(lambda: "true" not in ep1.host.out(slots), "the claim to end")
 
 
 def test_a_reservation_holds_against_jobs_that_ask_for_nothing(lab, ep1, start):
