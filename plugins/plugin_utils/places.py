@@ -55,7 +55,7 @@ class Place:
 
     @property
     def unknown_families(self) -> list[int]:
-        return [family for family in self.families if family not in map(_family, self.addresses)]
+        return [family for family in self.families if family not in map(family_of, self.addresses)]
 
 
 def place(host: Host, site: Site) -> Place:
@@ -76,21 +76,21 @@ def _place(host: Host, site: Site) -> Place:
     found.private_name = "" if neighbours is OUTSIDE else f"{neighbours.name}.{host['pool_name']}"
     ports = Ports.one(found.port) if found.port else Ports((found.port_range,)) if found.port_range else UNPRIVILEGED
     if found.private_zone:
-        found.doors[Door("private", found.private_zone, _family(found.private), ports)] = found.private
-    known = {_family(address): address for address in found.addresses}
+        found.doors[Door("private", found.private_zone, family_of(found.private), ports)] = found.private
+    known = {family_of(address): address for address in found.addresses}
     for family in found.families:
         public = family in known and _is_public(known[family])
         found.doors[Door("own", found.zone, family, ports, public)] = known.get(family) or dns_name(host)
     if found.forwarded:
         gate = _forwarding_nats(found.zone, found.forwarded)[-1]
-        door = Door("forwarded", found.zone, _family(found.forwarded), ports, _is_public(found.forwarded), gate)
+        door = Door("forwarded", found.zone, family_of(found.forwarded), ports, _is_public(found.forwarded), gate)
         found.doors[door] = found.forwarded
     if len(site.hosts) > 1 and any(ipaddress.ip_address(text).is_loopback for text in found.addresses):
         found.problems.append(Problem("pool_address", "is a loopback address", "Give one that other hosts can reach."))
     return found
 
 
-def _family(address: str) -> int:
+def family_of(address: str) -> int:
     return 6 if ":" in address else 4
 
 
@@ -116,11 +116,11 @@ def _locate(found: Place, host: Host, zones: Zones) -> None:
         found.problems.append(zones.unknown("pool_zone", host["pool_zone"]))
     legs: dict[Zone, list[str]] = {}
     allowed = _FAMILIES.get(host["pool_ip"], (4, 6))
-    known = [text for text in dict.fromkeys(addresses(host)) if _family(text) in allowed]
+    known = [text for text in dict.fromkeys(addresses(host)) if family_of(text) in allowed]
     if named and named.nats and not host["pool_address"]:
         # Ansible comes through the NAT, as to a cloud's floating address, so the host must find its own.
-        known = [t for t in known if _family(t) == 6 or not _is_public(t) or named.holds(ipaddress.ip_address(t))]
-    one_link = named and not named.networks and len({*map(_family, known)}) == len(known)
+        known = [t for t in known if family_of(t) == 6 or not _is_public(t) or named.holds(ipaddress.ip_address(t))]
+    one_link = named and not named.networks and len({*map(family_of, known)}) == len(known)
     for text in known:
         zone = named if named and one_link else _zone_of(ipaddress.ip_address(text), named, zones, found.problems)
         legs.setdefault(zone, []).append(text)
@@ -130,15 +130,15 @@ def _locate(found: Place, host: Host, zones: Zones) -> None:
     if len(legs) > 2:
         message = "is in three zones or more, and HTCondor knows one private network to a host"
         found.problems.append(Problem("pool_address", message, "Keep the addresses of two zones."))
-    if any(len({*map(_family, texts)}) < len(texts) for texts in legs.values()):
+    if any(len({*map(family_of, texts)}) < len(texts) for texts in legs.values()):
         remedy = f"Keep one of each family or, for a host on two networks, give the inner one's networks in {ZONES}."
         found.problems.append(Problem("pool_address", "has two addresses of one family in one zone", remedy))
     found.zone, *inner = sorted(legs, key=_seclusion) or [named or OUTSIDE]
     found.addresses = legs.get(found.zone, [])
     if inner:
         found.private_zone = inner[0]
-        usable = [text for text in legs[inner[0]] if _family(text) in map(_family, found.addresses)]
-        found.private = min(usable or legs[inner[0]], key=lambda text: _family(text) != _preferred(host))
+        usable = [text for text in legs[inner[0]] if family_of(text) in map(family_of, found.addresses)]
+        found.private = min(usable or legs[inner[0]], key=lambda text: family_of(text) != _preferred(host))
         if not usable:
             message = f"has {found.addresses[0]} in {found.zone.name}, but {found.private} in {inner[0].name}"
             remedy = (
@@ -154,10 +154,8 @@ def _seclusion(zone: Zone) -> tuple[int, bool, int, str]:
 def _zone_of(address: Address, named: Zone | None, zones: Zones, problems: list[Problem]) -> Zone:
     if named and named.holds(address):
         return named
-    if named and not named.networks and not zones.holding(address):
-        return named
     holding = zones.holding(address)
-    if named and not named.networks and any(zone in named.borders for zone in holding):
+    if named and not named.networks and (not holding or any(zone in named.borders for zone in holding)):
         return named
     if len(holding) > 1:
         message = f"is required, as this host's address is in both {holding[0].name} and {holding[1].name}"
@@ -170,7 +168,7 @@ def _preferred(host: Host) -> int:
 
 
 def _choose_families(found: Place, host: Host, site: Site) -> None:
-    families = {*_FAMILIES.get(host["pool_ip"], map(_family, found.addresses))}
+    families = {*_FAMILIES.get(host["pool_ip"], map(family_of, found.addresses))}
     if not families and len(of_zone := {network.version for network in found.zone.networks}) == 1:
         families = of_zone
     if not families and site.central_managers and host is not site.central_managers[0]:
@@ -232,8 +230,8 @@ def _forward(found: Place, host: Host) -> None:
         wrong = "is set for a host that is behind no NAT", f"Describe its zone in {ZONES}, with nat: true."
     elif not _forwarding_nats(found.zone, text):
         wrong = f"{text} is itself behind the host's NAT", "Give the address that the NAT has on its outer side."
-    elif _family(text) not in map(_family, found.addresses):
-        wrong = f"needs the host's own IPv{_family(text)} address behind the NAT", "Set pool_address."
+    elif family_of(text) not in map(family_of, found.addresses):
+        wrong = f"needs the host's own IPv{family_of(text)} address behind the NAT", "Set pool_address."
     elif not found.port and not found.port_range:
         wrong = "can't forward ports that are chosen at random", "Set pool_port_range, or use the shared port."
     else:

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.condor_files import with_header
-from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import render_knob
+from ansible_collections.larkpool.htcondor.plugins.module_utils.config_syntax import render
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.inventory import read_site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import (
     POOL_GROUPS,
@@ -85,12 +85,10 @@ def _text(part: Part, site: Site) -> str:
 
 
 def _render(knobs: dict[str, Any], site: Site) -> str:
-    """Most hosts get the same text, or all but a line of it, so each text and each line is rendered once."""
-    texts: dict[object, str] = site.once(dict)
+    """Most hosts get the same text, so each is rendered once."""
+    texts: dict[str, str] = site.once(dict)
     if (key := repr(knobs)) not in texts:
-        lines = [(name, repr(value)) for name, value in knobs.items()]
-        texts.update({line: render_knob(line[0], knobs[line[0]]) for line in lines if line not in texts})
-        texts[key] = with_header("".join(texts[line] for line in lines))
+        texts[key] = with_header(render(knobs))
     return texts[key]
 
 

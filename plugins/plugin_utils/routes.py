@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import ANY_FAMILY, Door, Place
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import ANY_FAMILY, Door, Place, family_of
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.ports import Ports
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.zones import Zone
 
@@ -73,7 +73,7 @@ def is_hidden(source: Place, door: Door) -> bool:
 
 def calling_address(source: Place, door: Door) -> str | None:
     own = [source.private] if _start(source, door) is source.private_zone else source.addresses
-    return next((text for text in own if door.family in (ANY_FAMILY, 6 if ":" in text else 4)), None)
+    return next((text for text in own if door.family in (ANY_FAMILY, family_of(text))), None)
 
 
 def _start(source: Place, door: Door) -> Zone:

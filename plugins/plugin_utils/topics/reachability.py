@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ansible_collections.larkpool.htcondor.plugins.module_utils.host_address import ADDRESS_MACRO
@@ -12,7 +13,13 @@ from ansible_collections.larkpool.htcondor.plugins.plugin_utils.addresses import
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.managers import endpoints
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.model import Host, Part, Problem, Site
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.paths import Endpoint
-from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import ANY_FAMILY, Place, place, zones_of
+from ansible_collections.larkpool.htcondor.plugins.plugin_utils.places import (
+    ANY_FAMILY,
+    Place,
+    family_of,
+    place,
+    zones_of,
+)
 from ansible_collections.larkpool.htcondor.plugins.plugin_utils.zones import ZONES
 
 FILE = "11-larkpool-reachability.conf"
@@ -39,7 +46,7 @@ _PORT_KNOBS = ("SHARED_PORT_PORT", "SHARED_PORT_ARGS", "COLLECTOR_PORT")
 def check(site: Site) -> Iterator[Problem]:
     wrong = [*zones_of(site).problems, *site.disagreement(ZONES, site.everyone.values())]
     for host in site.everyone.values():
-        wrong += [Problem(p.variable, p.message, p.remedy, (host.name,)) for p in place(host, site).problems]
+        wrong += [replace(problem, hosts=(host.name,)) for problem in place(host, site).problems]
     # A proof from a wrong description would only mislead.
     yield from wrong or [*_shared_addresses(site), *unreachable.problems(site)]
 
@@ -74,7 +81,7 @@ def _addresses(host: Host, at: Place) -> dict[str, Any]:
     if at.forwarded:
         knobs["TCP_FORWARDING_HOST"] = at.forwarded
     if at.private or at.forwarded:
-        behind = [address for address in at.addresses if (":" in address) == (":" in at.forwarded)]
+        behind = [address for address in at.addresses if family_of(address) == family_of(at.forwarded)]
         knobs["PRIVATE_NETWORK_INTERFACE"] = at.private or behind[0]
     return knobs
 
